@@ -1,0 +1,1 @@
+"""Driver state monitoring: face tracking, measures, events and alerts, and the video application."""
