@@ -1,0 +1,67 @@
+"""Finds model files on this machine, or downloads them from their makers by checksum."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A model that somebody else publishes."""
+
+    names: tuple[str, ...]  # what a local copy may be called; a download takes the first
+    url: str
+    sha256: str  # of the file at `url`
+    system_folders: tuple[str, ...] = ()  # where a distribution's package puts it
+
+
+def download_folder() -> Path:
+    return platformdirs.user_cache_path("pynq-cpsos") / "models"
+
+
+def locate(model: ModelFile) -> Path | None:
+    """The first copy in CPSOS_MODELS, the system folders or earlier downloads. Never uses the network."""
+    folders = [*_user_folders(), *map(Path, model.system_folders), download_folder()]
+    candidates = (folder / name for folder in folders for name in model.names)
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def find(model: ModelFile | str | os.PathLike[str]) -> Path:
+    """The file of a published model, downloaded if need be, or the user's own file.
+
+    A relative path that does not exist is tried in CPSOS_MODELS. Nothing ever stands in for a missing path.
+    """
+    if isinstance(model, ModelFile):
+        return locate(model) or _download(model)
+    given = Path(model).expanduser()
+    for path in (given, *(folder / given for folder in _user_folders())):
+        if path.is_file():
+            return path
+    cause = "is not a regular file" if given.exists() else "does not exist"
+    raise FileNotFoundError(
+        f"The model {given} {cause}. Give the path of a model file, or its name in the CPSOS_MODELS folder."
+    )
+
+
+def _user_folders() -> list[Path]:
+    folder = os.environ.get("CPSOS_MODELS")
+    return [Path(folder).expanduser()] if folder else []
+
+
+def _download(model: ModelFile) -> Path:
+    import pooch  # brings in requests, which a start with a local model should not pay for
+
+    name = model.names[0]
+    try:
+        return Path(
+            pooch.retrieve(model.url, f"sha256:{model.sha256}", name, download_folder(), progressbar=True)
+        )
+    except (OSError, ValueError) as error:  # pooch reports a wrong checksum as a ValueError
+        raise OSError(
+            f"Could not download {name} from {model.url}: {error}\n"
+            "Copy that file into a folder and name the folder in CPSOS_MODELS."
+        ) from error
