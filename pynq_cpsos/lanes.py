@@ -215,6 +215,21 @@ def multiply_add(a: Vector, b: Operand, c: Operand) -> Vector:
     return _call("fmuladd", a, _alike(a, b)[1], c)
 
 
+def fused_multiply_add(a: Vector, b: Operand, c: Operand) -> Vector:
+    """a * b + c on floats with one rounding, on every machine (slowly, where there is no instruction)."""
+    a, b = _alike(a, b)
+    a, c = _alike(a, c)
+    return _call("fma", a, _alike(a, b)[1], c)
+
+
+@contextmanager
+def rounding_down() -> Iterator[None]:
+    """Floats round towards minus infinity in this block's loops. LLVM may move what is outside a loop."""
+    _intrinsic("set.rounding", ir.VoidType(), [_I32(3)])
+    yield
+    _intrinsic("set.rounding", ir.VoidType(), [_I32(1)])
+
+
 def high_product(a: Vector, b: Operand) -> Vector:
     """The upper half of each integer product: floor(a * b / 2**bits)."""
     a, b = _alike(a, b)

@@ -109,3 +109,17 @@ def test_a_parameter_annotated_int_is_known_while_tracing():
 def test_mixed_vector_types_are_refused():
     with pytest.raises(Exception, match="use astype"):
         lane_by_lane([lambda x, y: x + y.astype(np.float32)], *INTEGERS)
+
+
+def test_a_fused_product_rounds_once_and_down_only_inside_the_block():
+    def body(a, b, out):
+        with lanes.rounding_down():
+            for i in lanes.loop(0, a.size, W):
+                out.store(i, lanes.fused_multiply_add(a.load(i), b.load(i), 1.5 * 2**23))
+        for i in lanes.loop(0, a.size, W):
+            out.store(a.size + i, lanes.fused_multiply_add(a.load(i), b.load(i), 1.5 * 2**23))
+
+    a, b = REALS
+    down, nearest = run(body, a, b, np.empty((2, a.size), np.float32)) - np.float32(1.5 * 2**23)
+    assert np.array_equal(down, np.floor(a.astype(float) * b))
+    assert np.array_equal(nearest, np.rint(a.astype(float) * b))
