@@ -349,6 +349,14 @@ class Memory:
         line = _builder.bitcast(self._address(index), cgutils.voidptr_t)
         _intrinsic("prefetch.p0i8", ir.VoidType(), [line, _I32(int(write)), _I32(3), _I32(1)])
 
+    def load_shared(self, index: Operand) -> Vector:
+        """An integer that another thread writes with `store_shared`: read whole, and afresh each time."""
+        return Vector(_builder.load_atomic(self._address(index), "acquire", self.dtype.itemsize), self.dtype)
+
+    def store_shared(self, index: Operand, value: Operand) -> None:
+        scalar = full(value, self.dtype, 1)
+        _builder.store_atomic(scalar.llvm, self._address(index), "release", self.dtype.itemsize)
+
     def __getitem__(self, index: Operand) -> Vector:
         return self.load(index, 1)
 
@@ -397,6 +405,12 @@ def when(condition: Vector) -> Iterator[None]:
     """A run-time `if` on a scalar comparison."""
     with _builder.if_then(condition.llvm):
         yield
+
+
+def yield_core() -> None:
+    """Let another thread run, while this one waits for it in a loop."""
+    kind = ir.FunctionType(_I32, [])
+    _builder.call(cgutils.get_or_insert_function(_builder.module, kind, "sched_yield"), [])
 
 
 def routine(body: Callable[..., None]) -> Callable[..., None]:

@@ -1,6 +1,7 @@
 """Each vector operation against NumPy, at this processor's width."""
 
 import operator
+import threading
 
 import numba
 import numpy as np
@@ -123,3 +124,22 @@ def test_a_fused_product_rounds_once_and_down_only_inside_the_block():
     down, nearest = run(body, a, b, np.empty((2, a.size), np.float32)) - np.float32(1.5 * 2**23)
     assert np.array_equal(down, np.floor(a.astype(float) * b))
     assert np.array_equal(nearest, np.rint(a.astype(float) * b))
+
+
+def test_a_waiting_loop_sees_what_another_thread_shares():
+    @lanes.routine
+    def look(box, seen):
+        lanes.yield_core()
+        seen[0] = box.load_shared(0)
+
+    @numba.njit("void(int64[::1], int64[::1])", nogil=True)
+    def wait(box, seen):
+        while seen[0] == 0:
+            look(box, seen)
+
+    box, seen = np.zeros(1, np.int64), np.zeros(1, np.int64)
+    waiter = threading.Thread(target=wait, args=(box, seen), daemon=True)
+    waiter.start()
+    run(lambda a, b, out: out.store_shared(0, 7), box, box, box)
+    waiter.join(60)
+    assert seen[0] == 7
