@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import os
 import re
@@ -50,7 +49,8 @@ def camera_number(source: PathLike | int) -> int | None:
 class VideoReader:
     """Iterate once over a file's or a camera's frames. Use it in a `with` block.
 
-    `fps` overrides a file's timing. `threads` is the decoder's own, by default up to four.
+    `fps` overrides a file's timing. `threads` is how many decode a file, by default up to four; with 0
+    it is decoded in the consumer's thread, which is best when every core has a video of its own.
     A consumer slower than a camera gets the newest frame; `dropped` counts the others.
     A damaged file raises InputError, and a camera that goes away DeviceError, after the last good frame.
     """
@@ -70,6 +70,7 @@ class VideoReader:
         self.decode_seconds = 0.0
         self.dropped = 0
 
+        self._inline = threads == 0 and not self.is_camera
         self._fixed_rate = fps is not None
         self._ready: deque[tuple[float, np.ndarray]] = deque()
         self._changed = threading.Condition()
@@ -78,20 +79,24 @@ class VideoReader:
         self._thread = threading.Thread(target=self._fill, name="cpsos-decode", daemon=True)
 
     def __iter__(self) -> Iterator[Frame]:
-        self._thread.start()
         first_s = 0.0
-        for number in itertools.count():
+        for number, (time_s, image) in enumerate(self._file_frames() if self._inline else self._queued()):
+            if number == 0:
+                first_s = time_s
+            yield Frame(number, time_s - first_s, image)
+
+    def _queued(self) -> Iterator[tuple[float, np.ndarray]]:
+        self._thread.start()
+        while True:
             with self._changed:
                 patience_s = _CAMERA_SILENCE_S if self.is_camera else None
                 if not self._changed.wait_for(lambda: self._ready or self._over, patience_s):
                     raise self._camera_gone()
                 if not self._ready:
                     break
-                time_s, image = self._ready.popleft()
+                oldest = self._ready.popleft()
                 self._changed.notify()
-            if number == 0:
-                first_s = time_s
-            yield Frame(number, time_s - first_s, image)
+            yield oldest
         if self._failure is not None:
             raise self._failure
 
@@ -209,7 +214,7 @@ def _open_file(path: Path, threads: int | None) -> cv2.VideoCapture:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the name.") from error
 
     # Each decoder thread holds frames of its own, and past four the consumer is the slower side.
-    threads = threads or min(cv2.getNumberOfCPUs(), 4)
+    threads = min(cv2.getNumberOfCPUs(), 4) if threads is None else max(threads, 1)
     capture = cv2.VideoCapture(opencv_name(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
     # FFmpeg would play a text file as a film of scrolling text.
     if not capture.isOpened() or capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):

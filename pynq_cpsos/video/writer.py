@@ -19,20 +19,27 @@ from pynq_cpsos.video.opencv import cv2, opencv_name
 
 # OpenCV's wheels have no H.264 encoder.
 _CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
+_LOSSLESS_CODECS = {".mkv": "FFV1", ".avi": "FFV1"}
 _QUEUE_BYTES = 12 << 20
 _FRAMES_PER_SPACE_CHECK = 64
+
+
+def check_video_output(path: PathLike, lossless: bool = False) -> None:
+    kind, codecs = ("lossless video", _LOSSLESS_CODECS) if lossless else ("video", _CODECS)
+    if Path(path).suffix.lower() not in codecs:
+        raise InputError(f"Cannot write {path} as a {kind}. End its name with {', '.join(codecs)}.")
+    check_outputs([path])
+    if Path(path).exists() and not Path(path).is_file():
+        raise InputError(f"Cannot write a video to {path}, which is a pipe or a device. Name a file.")
 
 
 class VideoWriter:
     """Use it in a `with` block. The file appears at its end or on Ctrl-C, and not after an error."""
 
-    def __init__(self, path: PathLike, fps: float) -> None:
+    def __init__(self, path: PathLike, fps: float, lossless: bool = False) -> None:
         self.path = Path(path)
-        if self.path.suffix.lower() not in _CODECS:
-            raise InputError(f"Cannot write {path} as a video. End its name with {', '.join(_CODECS)}.")
-        check_outputs([path])
-        if self.path.exists() and not self.path.is_file():
-            raise InputError(f"Cannot write a video to {path}, which is a pipe or a device. Name a file.")
+        check_video_output(path, lossless)
+        self._lossless = lossless
         self.fps = fps
         self.encode_seconds = 0.0
         self._frame_count = 0
@@ -52,7 +59,8 @@ class VideoWriter:
         With `time_s` it is repeated or skipped, so that frames that came unevenly play in true time.
         """
         while self._pending and (self._pending[0].done() or len(self._pending) * image.nbytes > _QUEUE_BYTES):
-            self._pending.popleft().result()
+            self._pending[0].result()  # a failure stays queued, so that the file is not kept
+            self._pending.popleft()
         self._pending.append(self._thread.submit(self._encode, image, time_s))
 
     def __exit__(self, kind: type[BaseException] | None, *error: Any) -> None:
@@ -85,7 +93,14 @@ class VideoWriter:
 
     def _open(self, image: np.ndarray) -> None:
         self._size = image.shape[1], image.shape[0]
-        codec = cv2.VideoWriter.fourcc(*_CODECS[self.path.suffix.lower()])
+        if self._lossless and (self._size[0] % 2 or self._size[1] % 2):  # OpenCV crops to even sides
+            raise InputError(
+                f"Cannot write {self.path} at {self._size[0]}x{self._size[1]}: a lossless video needs "
+                "an even width and height. Change the size by one pixel."
+            )
+        codec = cv2.VideoWriter.fourcc(
+            *(_LOSSLESS_CODECS if self._lossless else _CODECS)[self.path.suffix.lower()]
+        )
         rate = round(self.fps, 2 if self.fps < 600 else 0)  # MPEG-4 counts at most 65,535 ticks a second
         if not self._encoder.open(opencv_name(self._scratch), cv2.CAP_FFMPEG, codec, rate, self._size):
             raise InputError(

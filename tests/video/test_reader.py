@@ -1,0 +1,168 @@
+import itertools
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from pynq_cpsos.errors import DeviceError, InputError
+from pynq_cpsos.video import VideoReader, camera_number, reader
+
+
+@pytest.fixture(scope="module")
+def film(ffmpeg, tmp_path_factory):
+    path = tmp_path_factory.mktemp("film") / "film.mp4"
+    source = "-f lavfi -i testsrc=s=160x120:r=30:d=2 -pix_fmt yuv420p -g 10 -movflags +faststart"
+    ffmpeg(*source.split(), path)
+    return path
+
+
+def read_all(source, **options):
+    with VideoReader(source, **options) as video:
+        return list(video)
+
+
+@pytest.mark.parametrize("threads", [None, 0, 1])
+def test_frames_are_ffmpegs(ffmpeg, film, threads):
+    raw = ffmpeg("-i", film, "-f", "rawvideo", "-pix_fmt", "bgr24", "-")
+    expected = np.frombuffer(raw, np.uint8).reshape(-1, 120, 160, 3)
+    frames = read_all(film, threads=threads)
+    assert [frame.number for frame in frames] == list(range(60))
+    assert (
+        np.abs(np.array([frame.image for frame in frames], int) - expected).mean(axis=(1, 2, 3)).max() < 0.5
+    )
+
+
+@pytest.mark.parametrize("name", ["bare.h264", "a.ts", "a.mkv", "a.avi", "12:30 é 100%d 雨.mov"])
+def test_every_container_keeps_time(ffmpeg, film, tmp_path, monkeypatch, name):
+    ffmpeg("-i", film, "-c", "copy" if name != "a.avi" else "libx264", tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    assert [frame.time_s for frame in read_all(name)] == pytest.approx(np.arange(60) / 30, abs=0.002)
+
+
+def test_variable_rate_has_true_times_unless_overridden(ffmpeg, film, tmp_path):
+    path = tmp_path / "variable.mkv"
+    ffmpeg("-i", film, "-vf", "select='lt(n,20)+not(mod(n,4))'", "-vsync", "vfr", path)
+    kept = [*range(20), *range(20, 60, 4)]
+    assert [frame.time_s for frame in read_all(path)] == pytest.approx(np.array(kept) / 30, abs=0.001)
+    assert [frame.time_s for frame in read_all(path, fps=10)] == pytest.approx(np.arange(30) / 10)
+
+
+def test_joined_recordings_never_go_back_in_time(ffmpeg, film, tmp_path):
+    ffmpeg("-i", film, "-c", "copy", tmp_path / "one.ts")
+    (tmp_path / "two.ts").write_bytes((tmp_path / "one.ts").read_bytes() * 2)
+    times = [frame.time_s for frame in read_all(tmp_path / "two.ts")]
+    assert times == pytest.approx(np.arange(120) / 30, abs=0.002)
+
+
+@pytest.mark.parametrize("quarter_turns", [1, 2, 3])
+def test_a_turned_phone_is_shown_as_ffmpeg_shows_it(ffmpeg, film, tmp_path, quarter_turns):
+    # The track header's matrix, which FFmpeg's versions set through different options.
+    cosine, sine = [(1, 0), (0, 1), (-1, 0), (0, -1)][quarter_turns]
+    matrix = np.array([cosine << 16, sine << 16, 0, -sine << 16, cosine << 16], ">i4").tobytes()
+    data = bytearray(film.read_bytes())
+    start = data.index(b"tkhd") + 44
+    data[start : start + 20] = matrix
+    (tmp_path / "turned.mp4").write_bytes(data)
+    raw = ffmpeg("-i", tmp_path / "turned.mp4", "-frames", 1, "-f", "rawvideo", "-pix_fmt", "bgr24", "-")
+    image = read_all(tmp_path / "turned.mp4")[0].image
+    assert image.shape == ((160, 120, 3) if quarter_turns % 2 else (120, 160, 3))
+    assert np.abs(image.ravel().astype(int) - np.frombuffer(raw, np.uint8)).mean() < 2
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi", ".gif"])
+def test_a_file_cut_short_is_refused_at_once(ffmpeg, film, tmp_path, suffix):
+    path = tmp_path / f"cut{suffix}"
+    ffmpeg("-i", film, *(["-movflags", "+faststart"] if suffix == ".mp4" else []), path)
+    assert len(read_all(path)) == 60
+    os.truncate(path, path.stat().st_size * 3 // 4)
+    with pytest.raises(InputError, match=r"cut\..* stops before its end"):
+        VideoReader(path)
+
+
+def test_sound_files_that_only_look_short_are_read(ffmpeg, film, tmp_path):
+    ffmpeg("-i", film, "-f", "lavfi", "-i", "sine=d=5", "-c:v", "copy", "-c:a", "aac", tmp_path / "sound.mkv")
+    (tmp_path / "piped.mkv").write_bytes(ffmpeg("-i", film, "-c", "copy", "-f", "matroska", "-"))
+    (tmp_path / "dashcam.mp4").write_bytes(film.read_bytes() + b"GPS track of the maker's own design")
+    assert [len(read_all(path)) for path in tmp_path.iterdir()] == [60] * 3
+
+
+def test_a_hole_in_the_middle_is_not_taken_for_the_end(film, tmp_path):
+    data = bytearray(film.read_bytes())
+    middle = len(data) // 2
+    data[middle : middle + 2500] = bytes(2500)
+    (tmp_path / "hole.mp4").write_bytes(data)
+    with pytest.raises(InputError, match="damaged after frame"):
+        read_all(tmp_path / "hole.mp4")
+
+
+def test_what_is_no_video_is_named_and_nothing_else_is_printed(tmp_path, capfd):
+    (tmp_path / "empty.mp4").touch()
+    (tmp_path / "notes.txt").write_text("left the depot at nine\n" * 500)
+    (tmp_path / "noise.mp4").write_bytes(np.random.default_rng(0).bytes(5000))
+    os.mkfifo(tmp_path / "pipe.mp4")
+    causes = {
+        "empty.mp4": "is empty",
+        "notes.txt": "not a video",
+        "noise.mp4": "not a video",
+        "pipe.mp4": "not a regular file",
+        "missing.mp4": "No such file",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=f"{name}.*{cause}"):
+            read_all(tmp_path / name)
+    assert capfd.readouterr().out == ""
+
+
+def test_oversized_frames_and_bad_rates_are_refused(film, monkeypatch):
+    for fps in (0, -1, float("nan"), float("inf")):
+        with pytest.raises(InputError, match="frame rate"):
+            VideoReader(film, fps=fps)
+    monkeypatch.setattr(reader, "MAX_FRAME_PIXELS", 10_000)
+    with pytest.raises(InputError, match="160x120, and the limit"):
+        VideoReader(film)
+
+
+def test_leaving_early_ends_the_decoder(film, monkeypatch):
+    monkeypatch.setattr(reader, "_QUEUE_BYTES", 1)
+    with VideoReader(film) as video:
+        next(iter(video))
+        assert "cpsos-decode" in {thread.name for thread in threading.enumerate()}
+    assert "cpsos-decode" not in {thread.name for thread in threading.enumerate()}
+
+
+def test_camera_names():
+    names = [0, "2", "/dev/video11", "./0", "0.mp4"]
+    assert [camera_number(name) for name in names] == [0, 2, 11, None, None]
+
+
+def test_a_slow_consumer_gets_a_cameras_newest_frame(camera):
+    camera.plug_in((np.full((4, 4, 3), n, np.int32) for n in itertools.count()), fps=500)
+    with VideoReader(0) as video:
+        frames = iter(video)
+        first = next(frames)
+        while camera.given < 20:
+            time.sleep(0.01)
+        second = next(frames)
+    assert (first.number, first.time_s, second.number) == (0, 0, 1)
+    assert second.image[0, 0, 0] >= 18
+    assert video.dropped >= 17
+    assert not camera.held
+
+
+def test_a_camera_that_is_absent_or_goes_away(camera):
+    with pytest.raises(InputError, match="Cannot open camera 3"):
+        VideoReader(3)
+    camera.plug_in([np.zeros((4, 4, 3), np.uint8)] * 3, fps=500)
+    with pytest.raises(DeviceError, match="camera 0"):
+        read_all(0)
+
+
+def test_missing_libgl_names_the_remedy(tmp_path):
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
+    command = [sys.executable, "-c", "import pynq_cpsos.video"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "apt-get install libgl1" in done.stderr.splitlines()[-1]

@@ -1,0 +1,84 @@
+import resource
+
+import numpy as np
+import pytest
+
+from pynq_cpsos.errors import InputError
+from pynq_cpsos.video import VideoReader, VideoWriter
+
+
+def flat(level):
+    return np.full((48, 64, 3), level, np.uint8)
+
+
+def levels(ffmpeg, path):
+    raw = ffmpeg("-i", path, "-f", "rawvideo", "-pix_fmt", "gray", "-")
+    return np.frombuffer(raw, np.uint8).reshape(-1, 48 * 64).mean(axis=1).tolist()
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".MOV", ".mkv", ".avi"])
+def test_ffmpeg_plays_every_frame_whatever_its_size_or_colour(ffmpeg, tmp_path, suffix):
+    with VideoWriter(tmp_path / f"sortie d'été{suffix}", 30000 / 1001) as out:
+        out.write(flat(40))
+        out.write(flat(100)[..., 0])
+        out.write(flat(160)[:20, :30])
+    assert levels(ffmpeg, out.path) == pytest.approx([40, 100, 160], abs=4)
+    assert list(tmp_path.iterdir()) == [out.path]
+
+
+def test_uneven_frames_play_in_true_time(ffmpeg, tmp_path):
+    with VideoWriter(tmp_path / "out.mp4", 10) as out:
+        for level, time_s in ((40, 0), (80, 0.1), (120, 0.11), (160, 0.4)):
+            out.write(flat(level), time_s)
+    assert levels(ffmpeg, out.path) == pytest.approx([40, 80, 160, 160, 160], abs=4)
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".avi"])
+def test_lossless_is_exact(tmp_path, suffix):
+    images = np.random.default_rng(0).integers(0, 256, (3, 18, 26, 3), np.uint8)
+    with VideoWriter(tmp_path / f"out{suffix}", 25, lossless=True) as out:
+        for image in images:
+            out.write(image)
+    with VideoReader(out.path) as video:
+        assert np.array_equal([frame.image for frame in video], images)
+    with pytest.raises(InputError, match="even width"), VideoWriter(out.path, 25, lossless=True) as out:
+        out.write(images[0, 1:])
+
+
+def test_ctrl_c_keeps_the_video_and_an_error_keeps_the_old_one(ffmpeg, tmp_path):
+    path = tmp_path / "out.mp4"
+    for level, ending in ((40, KeyboardInterrupt), (200, ZeroDivisionError)):
+        with pytest.raises(ending), VideoWriter(path, 25) as out:
+            out.write(flat(level))
+            raise ending
+        assert levels(ffmpeg, path) == pytest.approx([40], abs=4)
+        assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+def test_a_full_disk_is_an_error_and_loses_nothing(tmp_path, suffix):
+    path = tmp_path / f"out{suffix}"
+    path.write_text("earlier")
+    noise = np.random.default_rng(0).integers(0, 256, (40, 240, 320, 3), np.uint8)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, limits[1]))
+    try:
+        with pytest.raises(InputError, match="disk is full"), VideoWriter(path, 25) as out:
+            for image in noise:
+                out.write(image)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_bad_destinations_and_empty_videos(tmp_path):
+    for name, lossless, cause in (
+        ("a.txt", False, ".mp4"),
+        ("a.mp4", True, ".mkv"),
+        ("no/a.mp4", False, "folder"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            VideoWriter(tmp_path / name, 25, lossless)
+    with pytest.raises(InputError, match="no frame"), VideoWriter(tmp_path / "a.mp4", 25):
+        pass
+    assert not list(tmp_path.iterdir())
