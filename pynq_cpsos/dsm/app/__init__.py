@@ -1,0 +1,1 @@
+"""The driver monitor on videos and cameras: outputs, many files at once, and the notebook widget."""

@@ -1,0 +1,143 @@
+"""The results folder of many videos: its names, and the receipts that let a second run skip finished work."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pynq_cpsos.dsm.app.summary import Summary
+from pynq_cpsos.dsm.app.worker import Options
+from pynq_cpsos.errors import InputError
+from pynq_cpsos.files import PathLike, replacing
+from pynq_cpsos.video import VIDEO_SUFFIXES, camera_number
+
+RECEIPT_VERSION = 1
+MAX_VIDEOS = 1_000_000
+EVENTS, MARKED, REPORT, RECEIPT = ".events.csv", ".marked.mp4", ".report.png", ".result.json"
+
+
+def find_videos(inputs: Sequence[PathLike]) -> dict[Path, Path]:
+    """Each video once, absolute, with its name from the deepest folder that holds all the inputs."""
+    videos: dict[str, Path] = {}
+    roots = []
+    for given in inputs:
+        if camera_number(given) is not None and not Path(given).is_dir():
+            raise InputError(f"Camera {given} cannot be one of many videos. Run it alone.")
+        path = Path(os.path.abspath(given))  # noqa: PTH100, since `resolve` would follow links
+        found = _videos_under(path) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"There is no video in {given}. Their names must end like .mp4, .avi or .mov.")
+        roots.append(path if path.is_dir() else path.parent)
+        for video in found:
+            videos.setdefault(os.path.realpath(video), video)
+    root = os.path.commonpath(roots)
+    return {video: video.relative_to(root) for video in sorted(videos.values())}
+
+
+def _videos_under(folder: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Name the other folders instead.")
+
+    videos: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "lost+found"]
+        videos += (
+            Path(parent, name)
+            for name in names
+            if Path(name).suffix.lower() in VIDEO_SUFFIXES and name[0] != "." and not name.endswith(MARKED)
+        )
+        if len(videos) > MAX_VIDEOS:
+            raise InputError(f"{folder} holds more than {MAX_VIDEOS:,} videos. Take its folders one by one.")
+    return videos
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One video's place in the results folder."""
+
+    video: Path
+    stem: Path
+    stamp: list[int] | None  # of the video, before it is read
+
+    @classmethod
+    def claim(cls, video: Path, stem: Path) -> Slot:
+        """Dash cameras reuse names, so the results of another video of this name are left where they are."""
+        slot = cls(video, stem, _stamp(video))
+        receipt = slot._receipt()
+        if receipt is None or receipt["video"] == str(video) or receipt["stamp"] == slot.stamp:
+            return slot
+        tag = hashlib.sha256(os.fsencode(video)).hexdigest()[:8]
+        return cls(video, stem.with_name(f"{stem.name}.{tag}"), slot.stamp)
+
+    def path(self, ending: str) -> Path:
+        return self.stem.with_name(self.stem.name + ending)
+
+    def finished(self, recipe: dict[str, Any], extras: Sequence[str]) -> Summary | None:
+        """The earlier result, if the video and the options are the same and its files are all there."""
+        receipt = self._receipt()
+        if receipt is None or (receipt["stamp"], receipt["recipe"]) != (self.stamp, recipe):
+            return None
+        if not set(extras) <= set(receipt["extras"]):
+            return None
+        return receipt["summary"] if all(self.path(end).is_file() for end in (EVENTS, *extras)) else None
+
+    def save(self, summary: Summary, recipe: dict[str, Any], extras: dict[str, Path]) -> None:
+        """The receipt goes last, so a run that is cut off never counts as finished."""
+        self.stem.parent.mkdir(parents=True, exist_ok=True)
+        self.path(RECEIPT).unlink(missing_ok=True)
+        summary.write_events(self.path(EVENTS))
+        for ending, made in extras.items():
+            made.replace(self.path(ending))
+        receipt = {
+            "version": RECEIPT_VERSION,
+            "video": str(self.video),
+            "stamp": self.stamp,
+            "recipe": recipe,
+            "extras": list(extras),
+            "summary": summary.as_dict(),
+        }
+        with replacing(self.path(RECEIPT)) as scratch:
+            scratch.write_text(json.dumps(receipt))
+
+    def _receipt(self) -> dict[str, Any] | None:
+        try:
+            stored = json.loads(self.path(RECEIPT).read_bytes())
+            if stored["version"] != RECEIPT_VERSION:
+                return None
+            receipt = {name: stored[name] for name in ("video", "stamp", "recipe", "extras")}
+            return {**receipt, "summary": Summary.from_dict(stored["summary"])}
+        except (OSError, ValueError, TypeError, KeyError):  # missing or damaged: the video is done again
+            return None
+
+
+def recipe_of(options: Options) -> dict[str, Any]:
+    """All that decides a video's events. The back end does not: each gives the same bits."""
+    recipe = {
+        **dataclasses.asdict(options.settings),
+        **{name: getattr(options, name) for name in ("detector", "model", "precision", "fps")},
+        "package": version("pynq-cpsos"),
+    }
+    return {
+        name: [str(value), _stamp(Path(value))] if value and name.endswith("model") else value
+        for name, value in recipe.items()
+    }
+
+
+def _stamp(path: Path) -> list[int] | None:
+    """Size, time and a checksum of the start: two cameras in one cab may agree on the first two."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            return [status.st_size, status.st_mtime_ns, zlib.crc32(file.read(1 << 16))]
+    except OSError:
+        return None
