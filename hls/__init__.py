@@ -1,0 +1,1 @@
+"""The HLS kernels, as C++14."""

@@ -1,0 +1,3 @@
+"""The commands that cover every accelerator."""
+
+COMMANDS: list = []

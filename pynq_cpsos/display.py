@@ -1,0 +1,35 @@
+"""Records that show themselves as a table, in a terminal and in Jupyter."""
+
+import html
+import json
+from collections.abc import Mapping
+from typing import Any
+
+
+class Records(list[Mapping[str, Any]]):
+    """A list of plain dicts, so `pandas.DataFrame(records)` and `json.dumps(records)` work too."""
+
+    def to_json(self) -> str:
+        return json.dumps(self, indent=2)
+
+    def __repr__(self) -> str:
+        rows = self._cells()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+    def _repr_html_(self) -> str:
+        rows = (
+            "".join(f"<{tag} style='text-align:left'>{html.escape(cell)}</{tag}>" for cell in row)
+            for tag, row in zip(["th"] + ["td"] * len(self), self._cells(), strict=True)
+        )
+        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+    def _cells(self) -> list[list[str]]:
+        columns = list(dict.fromkeys(name for record in self for name in record))
+        return [columns, *([_cell(record.get(name)) for name in columns] for record in self)]
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "" if value is None else str(value)

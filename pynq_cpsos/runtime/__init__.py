@@ -1,0 +1,1 @@
+"""What all accelerators share: kernel descriptions, the Overlay base class and its back ends."""

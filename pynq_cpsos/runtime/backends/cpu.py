@@ -1,0 +1,83 @@
+"""Runs a kernel's Numba twin on the caller's own arrays."""
+
+import functools
+import os
+import platform
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import chain, islice
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..buffer import Buffer
+from ..counters import Counters
+from ..kernel import Kernel
+from ..limits import Limits
+
+_CACHE_LINE = 64
+
+
+class CpuLauncher:
+    variant = "cpu"
+    pl = None
+
+    def __init__(self, kernel: Kernel, limits: Limits) -> None:
+        self.launch: Callable[..., None] = kernel.cpu_function()
+        self.threads = limits.threads or numba.config.NUMBA_NUM_THREADS
+        self.description = f"Numba on {platform.machine()}"
+        self.counters = Counters()  # stays at zero: reading a clock would cost as much as a small launch
+
+    def upload(self, array: np.ndarray) -> Buffer:
+        return Buffer(self, array, array, constant=True)
+
+    def allocate(self, shape: int | tuple[int, ...], dtype: np.dtype) -> Buffer:
+        nbytes = int(np.prod(shape)) * dtype.itemsize
+        padded = np.zeros(nbytes + _CACHE_LINE, np.uint8)
+        array: np.ndarray = np.ndarray(shape, dtype, padded, -padded.ctypes.data % _CACHE_LINE)
+        return Buffer(self, array, array, constant=False)
+
+    def write(self, buffer: Buffer, values: ArrayLike) -> None:
+        buffer.storage[...] = values
+
+    def read(self, buffer: Buffer) -> np.ndarray:
+        return np.array(buffer.storage)
+
+    def launch_all(self, calls: Iterable[Sequence[Any]]) -> None:
+        """Each thread, the caller's among them, takes the next call when it is free."""
+        remaining = iter(calls)
+        first = list(islice(remaining, self.threads))
+        queue, taking, failed = chain(first, remaining), threading.Lock(), threading.Event()
+
+        def work() -> None:
+            try:
+                while not failed.is_set():
+                    with taking:
+                        arguments = next(queue, None)
+                    if arguments is None:
+                        return
+                    self.launch(*arguments)
+            except BaseException:
+                failed.set()
+                raise
+
+        others = [_workers(self.threads - 1, os.getpid()).submit(work) for _ in first[1:]]
+        try:
+            work()
+        finally:
+            others = [other for other in others if not other.cancel()]
+            wait(others)
+        for other in others:
+            other.result()
+
+    def close(self) -> None:
+        """Nothing to release: arrays go with their last reference."""
+
+
+@functools.cache
+def _workers(count: int, _process: int) -> ThreadPoolExecutor:
+    """Keyed by process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(count, thread_name_prefix="cpsos")

@@ -1,0 +1,210 @@
+"""A kernel through real pynq: `Overlay` programs it, `allocate` feeds it and `MMIO` drives it.
+
+`overlay.<kernel>` is not used: it raises on pynq 3.1 and later, and a .hwh hides its registers.
+"""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pynq
+
+from ...errors import DeviceError, DeviceTimeoutError, UnavailableError
+from ..fabric import Design, Fabric
+from ..kernel import Kernel
+from ..registers import BUS_ERROR, CONTINUE, CONTROL, DONE, IDLE, START
+from ..xclbin import ComputeUnit, Xclbin
+from .base import Backend, Block
+from .failures import loading_error, memory_error, timeout_error
+
+_log = logging.getLogger(__name__)
+
+_SPIN_S = 200e-6  # short kernels are polled flat out; a sleep costs about this much
+
+
+def board_device() -> Any:
+    if threading.current_thread() is not threading.main_thread():
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            asyncio.set_event_loop(asyncio.new_event_loop())  # pynq's device asks for one
+    try:
+        return pynq.Device.active_device
+    except RuntimeError as error:
+        raise UnavailableError(
+            f"pynq found no device ({error}). XILINX_XRT must be set before pynq is first imported. "
+            "On an image that is not PYNQ's, use backend='xrt'."
+        ) from error
+
+
+class ControlBlock:
+    """One kernel's registers."""
+
+    def __init__(self, unit: ComputeUnit, device: Any) -> None:
+        self._name = unit.kernel
+        self._mmio = pynq.MMIO(unit.base_address, unit.window_bytes, device=device)
+        self._offsets = [register.offset for register in unit.registers]
+        self._chained = unit.protocol == "ap_ctrl_chain"
+        self.forget()
+
+    def forget(self) -> None:
+        """The state after programming."""
+        self._written = [-1 << 32] * len(self._offsets)  # no argument has this value
+        self._began = self._timeout_s = 0.0
+        self.running = False
+
+    def start(self, arguments: Sequence[Block | int], timeout_s: float) -> None:
+        write, written = self._mmio.write, self._written
+        self._began, self._timeout_s, self.running = time.monotonic(), timeout_s, True
+        for position, argument in enumerate(arguments):
+            value = argument if type(argument) is int else argument.address  # type: ignore[union-attr]
+            if value != written[position]:
+                # MMIO.write drops the top half of a 64-bit value.
+                write(self._offsets[position], value & 0xFFFFFFFF)
+                if value is not argument:
+                    write(self._offsets[position] + 4, value >> 32)
+                written[position] = value
+        write(CONTROL, START)
+
+    def wait(self) -> None:
+        status = self._poll(DONE | BUS_ERROR)
+        self.running = False
+        if status & BUS_ERROR:
+            raise DeviceError(
+                f"{self._name} met an AXI bus error, so it has no result. Check that the xclbin was built "
+                "for this board, with its ports connected to DDR."
+            )
+
+    def settle(self) -> bool:
+        """Whether the kernel came to rest by its deadline. Ctrl-C may have struck at any line above."""
+        with suppress(DeviceTimeoutError):
+            # Reading clears DONE under ap_ctrl_hs, so an interrupted wait may have used it up.
+            while self._poll(DONE | IDLE) & (START | DONE | IDLE) != IDLE:
+                self._check_deadline()
+            self.forget()
+        return not self.running
+
+    def _poll(self, flags: int) -> int:
+        while not (status := self._mmio.read(CONTROL)) & flags:
+            # Looked at once more after the deadline, in case this thread was not run for a while.
+            if time.monotonic() - self._began > self._timeout_s:
+                if (status := self._mmio.read(CONTROL)) & flags:
+                    break
+                self._check_deadline()
+            if (waited := time.monotonic() - self._began) > _SPIN_S:
+                time.sleep(min(waited / 16, 0.01))
+        if status & DONE and self._chained:
+            self._mmio.write(CONTROL, CONTINUE)  # the kernel stalls until it gets this
+        return status
+
+    def _check_deadline(self) -> None:
+        if time.monotonic() - self._began > self._timeout_s + _SPIN_S:
+            raise timeout_error(self._name, self._timeout_s, "The next call resets the FPGA if need be.")
+
+
+class PynqDesign(Design):
+    def __init__(self, xclbin: Xclbin, device: Any) -> None:
+        super().__init__(xclbin)
+        if xclbin.has_bitstream and not xclbin.path.with_suffix(".hwh").exists():
+            raise UnavailableError(
+                f"{xclbin.path.with_suffix('.hwh')} is missing. pynq sets the PL clocks and the AXI port "
+                "widths from it: copy it with the xclbin."
+            )
+        with self._programming():
+            self.pl = pynq.Overlay(str(xclbin.path), device=device)
+        self._controls: dict[str, ControlBlock] = {}
+
+    def control(self, unit: ComputeUnit) -> ControlBlock:
+        if unit.kernel not in self._controls:
+            self._controls[unit.kernel] = ControlBlock(unit, self.pl.device)
+        return self._controls[unit.kernel]
+
+    def is_loaded(self) -> bool:
+        return self.pl.is_loaded()
+
+    def settle(self) -> None:
+        """A kernel has no abort, so one that hangs is reset by programming the same design again."""
+        if not self.is_loaded():
+            return
+        if not all([control.settle() for control in self._controls.values() if control.running]):  # noqa: C419
+            _log.warning("Programming %s again to stop a kernel that hangs.", self.xclbin.path.name)
+            with self._programming():
+                self.pl.download()
+            for control in self._controls.values():
+                control.forget()
+
+    def release(self) -> None:
+        # Not Overlay.free(): after it, pynq 3.1.2 can load nothing more.
+        self.settle()
+
+    @contextmanager
+    def _programming(self) -> Iterator[None]:
+        litter = Path("loaded.xclbin")  # pynq 3.1 and later leave this in the working folder
+        was_there = litter.exists()
+        try:
+            yield
+        except (OSError, RuntimeError) as error:
+            raise loading_error(self.xclbin, error) from error
+        finally:
+            if not was_there and litter.exists():
+                litter.unlink()
+
+
+class PynqBackend(Backend):
+    def __init__(self, kernel: Kernel, xclbin: Xclbin, fabric: Fabric, device: Any) -> None:
+        super().__init__(fabric.lock)
+        unit = xclbin.unit_for(kernel)
+        assert unit.bank is not None
+        # The kernel's own bank: beside a .hwh, pynq's default may be one that the design does not use.
+        self._bank = device.get_memory(
+            {"idx": unit.bank.index, "base_address": unit.bank.base_address, "size": unit.bank.size}
+        )
+        self._fabric = fabric
+        self._design = fabric.join(xclbin, PynqDesign, device)
+        try:
+            self._control = self._design.control(unit)
+        except BaseException:
+            fabric.leave()
+            raise
+        self.pl, self.variant = self._design.pl, unit.variant
+        self.description = f"{xclbin.path.name} in the FPGA, through pynq {pynq.__version__}"
+
+    def allocate(self, nbytes: int) -> Block:
+        self._design.require_loaded()
+        try:
+            buffer = pynq.allocate((nbytes,), np.uint8, target=self._bank, cacheable=True)
+        except (RuntimeError, MemoryError) as error:
+            raise memory_error(nbytes, error) from error
+        # A plain view: slicing a PynqBuffer costs microseconds.
+        return Block(buffer.view(np.ndarray), buffer, int(buffer.device_address))
+
+    def free(self, block: Block) -> None:
+        block.handle.freebuffer()
+
+    def sync_to_device(self, block: Block, nbytes: int) -> None:
+        block.handle.flush()
+
+    def sync_from_device(self, block: Block, nbytes: int) -> None:
+        block.handle.invalidate()
+
+    def start(self, arguments: Sequence[Block | int], timeout_s: float) -> None:
+        self._design.require_loaded()
+        if self._control.running:  # left so by another overlay
+            self._design.settle()
+        self._control.start(arguments, timeout_s)
+
+    def wait(self) -> None:
+        self._design.require_loaded()
+        self._control.wait()
+
+    def settle(self) -> None:
+        self._design.settle()
+
+    def close(self) -> None:
+        self._fabric.leave()

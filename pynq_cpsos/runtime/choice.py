@@ -1,0 +1,67 @@
+"""The choice of back end."""
+
+import importlib.util
+
+from ..errors import CpsosError, InputError, UnavailableError, import_extra
+from ..files import PathLike
+from . import board
+from .backends import NAMES
+from .backends.base import Backend
+from .buffer import Launcher
+from .kernel import Kernel
+from .launcher import DeviceLauncher
+from .limits import Limits
+
+
+def open_launcher(
+    kernel: Kernel, name: str, xclbin: PathLike | None, limits: Limits
+) -> tuple[Launcher, str, str]:
+    """The launcher, its back end's name, and for `auto` the reason for that choice."""
+    if name == "auto":
+        return _automatic(kernel, xclbin, limits)
+    if name not in NAMES:
+        raise InputError(f"There is no back end {name!r}. Choose auto, {', '.join(NAMES)}.")
+    if name == "cpu":
+        from .backends.cpu import CpuLauncher
+
+        return CpuLauncher(kernel, limits), name, ""
+    return DeviceLauncher(kernel, _open_device(kernel, name, xclbin), limits), name, ""
+
+
+def _automatic(kernel: Kernel, xclbin: PathLike | None, limits: Limits) -> tuple[Launcher, str, str]:
+    if xclbin is not None:
+        board.find_xclbin(kernel, xclbin)  # a file that was named must fit, on a laptop too
+    name = "pynq" if board.is_present() and importlib.util.find_spec("pynq") else "xrt"
+    try:
+        return open_launcher(kernel, name, xclbin, limits)[0], name, "chosen as a matching xclbin is there"
+    except CpsosError as error:
+        if xclbin is not None and board.is_present():
+            raise
+        reason = str(error) if board.is_present() else "this is not a Zynq board"
+        return open_launcher(kernel, "cpu", None, limits)[0], "cpu", f"chosen as {reason}"
+
+
+def _open_device(kernel: Kernel, name: str, xclbin: PathLike | None) -> Backend:
+    if name in ("opencl", "rtl") and getattr(kernel, name) is None:
+        raise UnavailableError(f"{kernel.name} has no {name} form. Use cpu, emu, pynq or xrt.")
+    if name == "opencl":
+        from .backends.opencl import OpenCLBackend
+
+        return OpenCLBackend(kernel)
+    if kernel.hardware_refusal is not None:
+        raise UnavailableError(kernel.hardware_refusal)
+    if name in ("emu", "rtl"):
+        import_extra("pynq", "pynq")
+        from .emulator.backend import EmulatedBackend
+
+        return EmulatedBackend.open(kernel, xclbin, "rtl" if name == "rtl" else "hls")
+
+    design = board.find_hardware(kernel, xclbin)
+    if name == "xrt":
+        from .backends.xrt import XrtBackend
+
+        return XrtBackend(kernel, design)
+    import_extra("pynq", "pynq")
+    from .backends.pynq import PynqBackend, board_device
+
+    return PynqBackend(kernel, design, board.FABRIC, board_device())

@@ -1,0 +1,91 @@
+"""The `emu` and `rtl` back ends: the pynq back end, on an emulated board."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...files import PathLike, cache_folder, replacing
+from ..backends.base import Block
+from ..backends.pynq import PynqBackend
+from ..board import find_xclbin
+from ..fabric import Fabric
+from ..kernel import Kernel
+from ..xclbin import Xclbin
+from .container import pack, sections_for
+from .core import HlsCore
+from .ddr import Ddr
+from .device import EmulatedDevice, Logic
+from .native import NativeKernel
+
+
+class EmulatedBoard:
+    def __init__(self) -> None:
+        self.ddr, self.logic, self.fabric = Ddr(), Logic(), Fabric()
+        self.device = EmulatedDevice(self.ddr, self.logic)
+
+    def teach(self, kernel: Kernel, variant: str) -> str:
+        """Say what runs when a design names `kernel`. Returns that, in words."""
+        if variant == "rtl" and kernel.rtl is not None:
+            gateware = kernel.rtl()
+            self.logic.makers[kernel.name, variant] = lambda _: gateware.simulate(self.ddr)
+            return gateware.description
+        native = NativeKernel(kernel)
+        self.logic.makers[kernel.name, variant] = lambda unit: HlsCore(unit, native, self.ddr)
+        return f"{kernel.source.name} compiled by g++"
+
+
+# Named xclbins replace one another on one board, as in hardware. Without one, a kernel gets a board to
+# itself, as if every kernel had been built into one design.
+BOARDS: defaultdict[str, EmulatedBoard] = defaultdict(EmulatedBoard)
+SHARED_BOARD = "named xclbins"
+_opening = threading.Lock()
+
+
+class EmulatedBackend(PynqBackend):
+    """Adds only the reading of the emulator's counters."""
+
+    @classmethod
+    def open(cls, kernel: Kernel, given: PathLike | None, variant: str) -> EmulatedBackend:
+        if given is not None:
+            xclbin, board_name = find_xclbin(kernel, given), SHARED_BOARD
+        else:
+            protocol = kernel.rtl().protocol if variant == "rtl" and kernel.rtl else "ap_ctrl_chain"
+            xclbin = Xclbin.read(container_file([kernel], protocol, variant))
+            board_name = f"{kernel.name}/{variant}"
+        with _opening:
+            board = BOARDS[board_name]
+        return cls(kernel, xclbin, board)
+
+    def __init__(self, kernel: Kernel, xclbin: Xclbin, board: EmulatedBoard) -> None:
+        unit = xclbin.unit_for(kernel)
+        running = board.teach(kernel, unit.variant)
+        super().__init__(kernel, xclbin, board.fabric, board.device)
+        self.description = f"{running}, through real pynq on an emulated device"
+        self._logic, self._address = board.logic, unit.base_address
+
+    def start(self, arguments: Sequence[Block | int], timeout_s: float) -> None:
+        super().start(arguments, timeout_s)
+        self._core = core = self._logic.core_at(self._address)
+        self._at_start = core.bytes_read, core.bytes_written, core.cycles
+
+    def wait(self) -> None:
+        super().wait()
+        read, written, cycles = self._at_start
+        self.counters.bytes_read += self._core.bytes_read - read
+        self.counters.bytes_written += self._core.bytes_written - written
+        self.counters.cycles += self._core.cycles - cycles
+
+
+def container_file(kernels: Sequence[Kernel], protocol: str = "ap_ctrl_chain", variant: str = "hls") -> Path:
+    """The emulator's xclbin for these kernels, in the cache."""
+    content = pack(sections_for(kernels, protocol, variant))
+    names = "-".join(kernel.accelerator for kernel in kernels)
+    path = cache_folder("emulator") / f"{names}-{hashlib.sha256(content).hexdigest()[:12]}.xclbin"
+    if not path.exists():
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+    return path

@@ -1,0 +1,85 @@
+"""What sits behind one kernel's register window."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from ..registers import CONTINUE, CONTROL, DONE, IDLE, READY, START
+from ..xclbin import ComputeUnit
+from .ddr import Ddr
+from .native import NativeKernel
+
+
+class Core(Protocol):
+    """A kernel as its AXI4-Lite port shows it, with running totals of what it did."""
+
+    bytes_read: int
+    bytes_written: int
+    cycles: int
+
+    def read(self, offset: int) -> int: ...
+    def write(self, offset: int, value: int) -> None: ...
+
+
+class Gateware(Protocol):
+    """A kernel's RTL form, as `Kernel.rtl` gives it."""
+
+    protocol: str  # ap_ctrl_hs or ap_ctrl_chain
+    description: str  # of the simulation, with its memory latency
+
+    def simulate(self, ddr: Ddr) -> Core:
+        """The design, fresh from reset, with `ddr` behind its AXI master."""
+
+    def package(self, folder: Path, part: str) -> tuple[Sequence[str], Path]:
+        """Write the sources into `folder`. Returns the command, to run there, and the .xo that it makes."""
+
+
+class HlsCore:
+    """Vitis's control block, in front of the kernel's C++.
+
+    The kernel runs when it is first polled, not when it is started, so a host that touches a running
+    launch's buffers gets a wrong result here as on a board.
+    """
+
+    cycles = 0  # C simulation has no clock
+
+    def __init__(self, unit: ComputeUnit, kernel: NativeKernel, ddr: Ddr) -> None:
+        self._unit, self._kernel, self._ddr = unit, kernel, ddr
+        self._words = dict.fromkeys(range(0, unit.window_bytes, 4), 0)
+        self._pending: list[int] | None = None
+        self._done = False
+        self.bytes_read = self.bytes_written = 0
+
+    def read(self, offset: int) -> int:
+        if offset != CONTROL:
+            return self._words[offset]
+        # Under ap_ctrl_chain the kernel stalls from done to continue.
+        if self._pending is not None and not self._done:
+            self._run()
+        status = START * (self._pending is not None) | (DONE | READY if self._done else 0)
+        if self._unit.protocol == "ap_ctrl_hs":
+            self._done = False
+            return status | IDLE
+        return status if self._done else IDLE
+
+    def write(self, offset: int, value: int) -> None:
+        if offset != CONTROL:
+            self._words[offset] = value
+            return
+        if value & CONTINUE:
+            self._done = False
+        if value & START:
+            self._pending = [
+                self._words[each.offset] | (self._words[each.offset + 4] << 32 if each.is_pointer else 0)
+                for each in self._unit.registers
+            ]
+
+    def _run(self) -> None:
+        arguments, self._pending = self._pending, None
+        assert arguments is not None
+        read, written = self._kernel.run(arguments, self._ddr)
+        self.bytes_read += read
+        self.bytes_written += written
+        self._done = True

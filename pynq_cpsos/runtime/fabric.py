@@ -1,0 +1,104 @@
+"""The programmable logic of one board, which overlays share."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar, cast
+
+from ..errors import DeviceError, UnavailableError
+from .xclbin import Xclbin
+
+
+class Design(ABC):
+    """An xclbin as one back end has programmed it."""
+
+    def __init__(self, xclbin: Xclbin) -> None:
+        self.xclbin = xclbin
+        self.retired = False
+
+    @abstractmethod
+    def is_loaded(self) -> bool: ...
+
+    @abstractmethod
+    def release(self) -> None:
+        """Let every kernel come to rest, and give up whatever would keep another design out."""
+
+    def require_loaded(self) -> None:
+        if self.retired or not self.is_loaded():
+            raise DeviceError(
+                f"{self.xclbin.path.name} is no longer in the FPGA: another design was loaded after it. "
+                "Open this overlay again, or put the kernels that you use together in one `cpsos build`."
+            )
+
+
+_Design = TypeVar("_Design", bound=Design)
+
+
+class Fabric:
+    """Holds one design at a time, for one process at a time.
+
+    One lock covers all its kernels: a register access during reprogramming can hang the whole board.
+    """
+
+    def __init__(self, claim_path: Callable[[], Path] | None = None) -> None:
+        self.lock = threading.RLock()
+        self.design: Design | None = None
+        self._users = 0
+        self._claim_path = claim_path
+        self._claim: int | None = None
+
+    def join(self, xclbin: Xclbin, kind: type[_Design], *arguments: object) -> _Design:
+        """The loaded design if it is this one; otherwise program `kind(xclbin, *arguments)`."""
+        with self.lock:
+            self._users += 1
+            try:
+                self._keep_other_processes_out()
+                design = self.design
+                if not (type(design) is kind and design.xclbin.uuid == xclbin.uuid and design.is_loaded()):
+                    self._retire()
+                    self.design = kind(xclbin, *arguments)
+            except BaseException:
+                self.leave()
+                raise
+            return cast(_Design, self.design)
+
+    def leave(self) -> None:
+        with self.lock:
+            self._users -= 1
+            if self._users == 0:
+                try:
+                    self._retire()  # another process may now load its own
+                finally:
+                    if self._claim is not None:
+                        os.close(self._claim)
+                        self._claim = None
+
+    def _retire(self) -> None:
+        design, self.design = self.design, None
+        if design is not None:
+            design.retired = True
+            design.release()
+
+    def _keep_other_processes_out(self) -> None:
+        """Two processes writing one kernel's registers would get each other's results."""
+        if self._claim is not None or self._claim_path is None:
+            return
+        claim = os.open(self._claim_path(), os.O_RDONLY)
+        try:
+            fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(claim)
+            raise busy_error("another process has an overlay open") from None
+        self._claim = claim
+
+
+def busy_error(cause: object) -> UnavailableError:
+    return UnavailableError(
+        f"The FPGA is busy ({cause}). Close the overlay in that program or shut down its notebook's "
+        "kernel, or use backend='cpu'."
+    )

@@ -1,0 +1,1 @@
+"""A trivial accelerator, for testing the runtime by itself."""

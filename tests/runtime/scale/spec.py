@@ -1,0 +1,20 @@
+from pathlib import Path
+
+from pynq_cpsos.runtime.kernel import Direction, Kernel, Pointer, Scalar
+
+MAX_COUNT = 1 << 26
+
+KERNEL = Kernel(
+    name="scale_add",
+    package=__package__,
+    arguments=(
+        Pointer("x", "int32", Direction.IN),
+        Pointer("y", "int32", Direction.IN, bundle="gmem1"),
+        Pointer("result", "int32", Direction.OUT),
+        Scalar("count", high=MAX_COUNT),
+        Scalar("factor", low=-1000, high=1000),
+    ),
+    constants={"MAX_COUNT": MAX_COUNT},
+    secret=True,
+    hls_folder=Path(__file__).parent,
+)
