@@ -1,0 +1,1 @@
+"""Light-field prefiltering: a screen behind a pinhole mask that looks sharp without glasses."""
