@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
+from .errors import InputError, UnavailableError
+from .files import PathLike, cache_folder
+
+_TIMEOUTS_S = (4, 30)  # to connect, which a board with no network should soon give up, and to read
 
 
 @dataclass(frozen=True)
@@ -19,18 +24,13 @@ class ModelFile:
     system_folders: tuple[str, ...] = ()  # where a distribution's package puts it
 
 
-def download_folder() -> Path:
-    return platformdirs.user_cache_path("pynq-cpsos") / "models"
-
-
 def locate(model: ModelFile) -> Path | None:
     """The first copy in CPSOS_MODELS, the system folders or earlier downloads. Never uses the network."""
-    folders = [*_user_folders(), *map(Path, model.system_folders), download_folder()]
-    candidates = (folder / name for folder in folders for name in model.names)
+    candidates = (folder / name for folder in _folders(model) for name in model.names)
     return next((path for path in candidates if path.is_file()), None)
 
 
-def find(model: ModelFile | str | os.PathLike[str]) -> Path:
+def find(model: ModelFile | PathLike) -> Path:
     """The file of a published model, downloaded if need be, or the user's own file.
 
     A relative path that does not exist is tried in CPSOS_MODELS. Nothing ever stands in for a missing path.
@@ -42,9 +42,16 @@ def find(model: ModelFile | str | os.PathLike[str]) -> Path:
         if path.is_file():
             return path
     cause = "is not a regular file" if given.exists() else "does not exist"
-    raise FileNotFoundError(
+    raise InputError(
         f"The model {given} {cause}. Give the path of a model file, or its name in the CPSOS_MODELS folder."
     )
+
+
+def _folders(model: ModelFile) -> Iterator[Path]:
+    yield from _user_folders()
+    yield from map(Path, model.system_folders)
+    with suppress(InputError):  # a cache that cannot be made holds no downloads
+        yield cache_folder("models")
 
 
 def _user_folders() -> list[Path]:
@@ -55,13 +62,12 @@ def _user_folders() -> list[Path]:
 def _download(model: ModelFile) -> Path:
     import pooch  # brings in requests, which a start with a local model should not pay for
 
-    name = model.names[0]
+    name, folder = model.names[0], cache_folder("models")
+    downloader = pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUTS_S)
     try:
-        return Path(
-            pooch.retrieve(model.url, f"sha256:{model.sha256}", name, download_folder(), progressbar=True)
-        )
+        return Path(pooch.retrieve(model.url, f"sha256:{model.sha256}", name, folder, downloader=downloader))
     except (OSError, ValueError) as error:  # pooch reports a wrong checksum as a ValueError
-        raise OSError(
-            f"Could not download {name} from {model.url}: {error}\n"
+        raise UnavailableError(
+            f"Could not download {name} from {model.url}: {error}. "
             "Copy that file into a folder and name the folder in CPSOS_MODELS."
         ) from error
