@@ -1,0 +1,1 @@
+"""Self-organising maps, and the identification of bacterial species with them."""

@@ -1,0 +1,51 @@
+"""Made-up genomes and reads, for trying things out with no data at hand."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from .kmers import LETTERS
+
+_COMPLEMENT = str.maketrans("ACGTUacgtu", "TGCAAtgcaa")
+_GENE_BASES = 1000
+
+
+def synthetic_genomes(count: int = 6, bases: int = 200_000, seed: int = 0) -> dict[str, str]:
+    """Genomes in related pairs. Each is a run of genes, on either strand, from its own Markov chain."""
+    random = np.random.default_rng(seed)
+    shared = random.normal(0, 0.25, (64, 4))
+    genomes = {}
+    for number in range(count):
+        if number % 2 == 0:
+            family = shared + random.normal(0, 0.25, (64, 4))
+        genes = _genes(family + random.normal(0, 0.15, (64, 4)), -(-bases // _GENE_BASES), random)
+        genomes[f"synthetic_{number + 1}"] = LETTERS[genes].tobytes()[:bases].decode()
+    return genomes
+
+
+def _genes(preferences: NDArray[np.float64], count: int, random: np.random.Generator) -> NDArray[np.uint8]:
+    """`preferences` holds the log-odds of each base after each three. Every gene has its own GC content."""
+    gc_bias = random.normal(0, 0.1, (count, 1, 1)) * np.array([-1, 1, 1, -1])
+    odds = np.exp(preferences + gc_bias).cumsum(2)
+    bounds = odds[..., :3] / odds[..., 3:]
+    genes = np.empty((count, _GENE_BASES), np.uint8)
+    rows, context = np.arange(count), random.integers(64, size=count)
+    for position in range(_GENE_BASES):
+        genes[:, position] = (random.random((count, 1)) > bounds[rows, context]).sum(1)
+        context = (context * 4 + genes[:, position]) % 64
+    return np.where(random.random((count, 1)) < 0.5, genes, 3 - genes[:, ::-1])
+
+
+def reverse_complement(sequence: str) -> str:
+    return sequence.translate(_COMPLEMENT)[::-1]
+
+
+def sample_reads(genome: str, length: int, count: int, seed: int = 0) -> list[str]:
+    """Error-free reads from random places, on either strand."""
+    if length > len(genome):
+        raise InputError(f"Cannot cut reads of {length:,} bases from {len(genome):,}. Ask for shorter ones.")
+    random = np.random.default_rng(seed)
+    reads = (
+        genome[start : start + length] for start in random.integers(len(genome) - length + 1, size=count)
+    )
+    return [reverse_complement(read) if random.random() < 0.5 else read for read in reads]

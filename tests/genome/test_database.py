@@ -1,0 +1,215 @@
+"""Training, identifying, adding and saving, on synthetic genomes."""
+
+import io
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pynq_cpsos import SOMOverlay
+from pynq_cpsos.errors import InputError
+from pynq_cpsos.genome import samples, sequences
+from pynq_cpsos.genome.database import GenomeDatabase
+from pynq_cpsos.genome.evaluation import MarkovBaseline, Trial
+from pynq_cpsos.genome.synthetic import reverse_complement, sample_reads, synthetic_genomes
+from tests.support import needs_pynq
+
+
+def random_dna(length, seed=0, gc=0.5):
+    shares = np.array([1 - gc, gc, gc, 1 - gc]) / 2
+    return "".join(np.random.default_rng(seed).choice(list("ACGT"), length, p=shares))
+
+
+def first(training, count):
+    return dict(list(training.items())[:count])
+
+
+def saved(database, path):
+    database.save(path)
+    return path.read_bytes()
+
+
+def test_held_out_reads_are_identified(database, trial):
+    assert trial.error(database.identify(trial.reads).labels) < 3
+    assert trial.error(MarkovBaseline(trial.training).labels(trial.reads)) < 6
+    assert trial.error(["unknown"] * len(trial.reads)) == 100
+
+
+@given(st.integers(0, 149), st.integers(100, 2000))
+def test_strand_case_and_neighbours_change_nothing(database, trial, number, length):
+    read = trial.reads[number][:length]
+    (alone,) = database.identify([read])
+    *_, other_strand, lower_case = database.identify(
+        [*trial.reads[:5], reverse_complement(read), read.lower()]
+    )
+    assert alone[1:] == other_strand[1:] == lower_case[1:]
+    assert 0 <= alone.margin <= 1
+
+
+def test_short_and_foreign_reads_are_unknown(database, trial):
+    read = trial.reads[0]
+    short = ["", read[:99], "N" * 5000, "N" * 5000 + read[:60]]
+    foreign = [random_dna(10_000), random_dna(10_000, gc=0.25), "A" * 500, "AC" * 2000, "TTAGGG" * 500]
+    foreign += sample_reads(synthetic_genomes(1, 20_000, seed=9)["synthetic_1"], 5000, 5)
+    calls = database.identify(short + foreign)
+    assert calls.summary.counts == {"unknown": 14}
+    assert calls.summary.too_short == 4
+    assert database.identify([read[:100]], max_misfit=9).labels != ["unknown"]
+    assert database.identify([read], min_length=2001).labels == ["unknown"]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_left_out_organism_is_unknown_even_with_no_rival(genomes, count):
+    trial = Trial.split(genomes, 10_000, reads_each=10)
+    labels = GenomeDatabase.train(first(trial.training, count)).identify(trial.reads).labels
+    assert labels[: 10 * count] == trial.truth[: 10 * count]
+    assert labels[20:] == ["unknown"] * 30  # the first two genomes are close relatives
+
+
+def test_a_relative_that_gets_through_is_doubted_in_the_summary(trial):
+    database = GenomeDatabase.train(first(trial.training, 1))
+    own, relative = (database.identify(trial.reads[i : i + 30], max_misfit=9) for i in (0, 30))
+    assert "another species" not in repr(own)
+    assert "another species" in repr(relative)
+
+
+def test_two_strains_tie_and_their_reads_are_not_unknown(genomes):
+    genome = genomes["synthetic_1"]
+    strains = {"a": [genome[:30_000]], "b": [genome[30_000:60_000]], "other": [genomes["synthetic_3"]]}
+    calls = GenomeDatabase.train(strains).identify(sample_reads(genome[60_000:], 5000, 40))
+    assert set(calls.labels) <= {"a", "b"}
+
+
+def test_genomes_that_are_tiny_plain_or_equal_still_train():
+    genomes = {"random": random_dna(30_000), "twin": random_dna(30_000), "rich": random_dna(5000, 1, 0.7)}
+    database = GenomeDatabase.train({"repeat": ["AT" * 3000], **{k: [v] for k, v in genomes.items()}})
+    labels = database.identify([random_dna(5000, 2), random_dna(5000, 3, 0.7), "TA" * 600]).labels
+    assert labels == ["random", "rich", "repeat"]
+
+
+def test_the_papers_encoding_sums_the_least_distance_of_every_window(trial):
+    database = GenomeDatabase.train(first(trial.training, 3), encoding="bases", neurons=32)
+    read = trial.reads[0][:300]
+    values = np.array([{"A": 0, "T": -1, "C": 2, "G": -2}[base] for base in read])
+    windows = np.lib.stride_tricks.sliding_window_view(values, 8)
+    sums = abs(windows[:, None, None] - database.maps).sum(3).min(2).sum(0)
+    (call,) = database.identify([read], max_misfit=np.inf)
+    assert call.label == database.organisms[sums.argmin()]
+    assert call.margin == pytest.approx(1 - sums.min() / np.sort(sums)[1], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"precision": "fp8", "seed": 3}, {"encoding": "bases", "precision": "bfloat16", "neurons": 20}],
+)
+def test_adding_to_a_saved_database_equals_training_at_once(trial, tmp_path, settings):
+    a, b, c = ({label: contigs} for label, contigs in first(trial.training, 3).items())
+    GenomeDatabase.train(c | a, **settings).save(tmp_path / "db")
+    grown, whole = GenomeDatabase.load(tmp_path / "db").add(b), GenomeDatabase.train(a | b | c, **settings)
+    assert saved(grown, tmp_path / "db") == saved(whole, tmp_path / "whole")
+    assert list(GenomeDatabase.load(tmp_path / "db").identify(trial.reads)) == list(
+        whole.identify(trial.reads)
+    )
+
+
+def test_more_organisms_than_one_launch_or_32_axes_hold():
+    trial = Trial.split(synthetic_genomes(35, 24_000), 4000, reads_each=3)
+    database = GenomeDatabase.train(trial.training)
+    assert database.maps.shape == (35, 8, 48)
+    assert trial.error(database.identify(trial.reads).labels) < 3
+
+
+@needs_pynq
+@pytest.mark.parametrize(
+    "settings", [{"precision": "fp8"}, {"encoding": "bases", "precision": "fp16", "neurons": 24}]
+)
+def test_emu_equals_cpu(trial, tmp_path, settings):
+    results = []
+    for backend in ("cpu", "emu"):
+        with SOMOverlay(backend) as som:
+            database = GenomeDatabase.train(first(trial.training, 3), som=som, **settings)
+            results.append(
+                (saved(database, tmp_path / backend), list(database.identify(trial.reads, som=som)))
+            )
+    assert results[0] == results[1]
+
+
+def test_a_long_genome_is_sampled_from_end_to_end():
+    letters = samples.letters_of(samples.sample_of(["A" * 2_000_000, "NNN", "c" * 2_000_000], "long"))
+    assert letters.tobytes() == b"A" * 1_000_000 + b"C" * 1_000_000
+
+
+def test_streaming_reads_no_further_than_it_must(database, trial):
+    reads = iter(trial.reads * 100)
+    assert len(next(database.stream(reads))) == sequences.BATCH_READS
+    assert len(list(reads)) == len(trial.reads) * 100 - sequences.BATCH_READS
+
+
+def test_users_text_stays_text(trial, tmp_path):
+    database = GenomeDatabase.train({"=<b>": trial.training["synthetic_1"]})
+    calls = database.identify({"@sum,1": trial.reads[0]})
+    calls.to_csv(tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "read,label,margin\n\"'@sum,1\",'=<b>,1.000\n"
+    assert "=&lt;b&gt;" in database._repr_html_()
+    assert "=&lt;b&gt;" in calls._repr_html_()
+    assert repr(database.identify([])) == "no reads"
+
+
+@pytest.mark.parametrize(
+    ("genomes", "settings", "cause"),
+    [
+        ([], {}, "no genomes"),
+        (["a/x.fa", "b/x.fna.gz"], {}, "Two genomes would be labelled 'x'"),
+        (["Unknown.fa"], {}, "cannot be labelled"),
+        ([f"{number}.fa" for number in range(1001)], {}, "up to 1000"),
+        ({"x": ["ACGT" * 100]}, {}, "at least 4,000"),
+        ({"x": ["MKVLAAGTCEDW" * 5000]}, {}, "not DNA"),
+        ({"x": [b"ACGT"]}, {}, "Pass text"),
+        ({"x": "ACGT" * 2000}, {}, "in a list"),
+        (["x.fa"], {"encoding": "codons"}, "no encoding"),
+        (["x.fa"], {"neurons": 0}, "neurons is 0"),
+        (["x.fa"], {"seed": -1}, "seed is -1"),
+    ],
+)
+def test_bad_training_input_is_named(genomes, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        GenomeDatabase.train(genomes, **settings)
+
+
+def test_an_oversized_genome_is_refused(monkeypatch):
+    monkeypatch.setattr(samples, "MAX_GENOME_BASES", 10_000)
+    with pytest.raises(InputError, match="over 10,000 bases"):
+        GenomeDatabase.train({"x": ["ACGT" * 2501]})
+
+
+@pytest.fixture(scope="module")
+def stored(database, tmp_path_factory):
+    path = tmp_path_factory.mktemp("stored") / "db"
+    return path, saved(database, path)
+
+
+@given(st.floats(0.001, 0.95), st.booleans())
+def test_a_cut_or_changed_file_is_refused(stored, place, cut):
+    path, content = stored
+    at = int(place * len(content))
+    path.write_bytes(content[:at] if cut else content[:at] + b"\xa5" * 64 + content[at + 64 :])
+    with pytest.raises(InputError, match="cut short or damaged"):
+        GenomeDatabase.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"version": 2}, "version 2"), ({"organisms": ["a"]}, "do not agree"), ({"encoding": "x"}, "damaged")],
+)
+def test_a_header_that_does_not_match_is_refused(stored, change, cause):
+    path, content = stored
+    arrays = dict(np.load(io.BytesIO(content)))
+    header = json.loads(arrays["genome_database"].tobytes()) | change
+    with path.open("wb") as file:
+        np.savez(file, **arrays | {"genome_database": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    assert zipfile.is_zipfile(path)
+    with pytest.raises(InputError, match=cause):
+        GenomeDatabase.load(path)
