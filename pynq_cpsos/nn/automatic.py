@@ -1,0 +1,131 @@
+"""The default arithmetic: 23-bit fixed point whose formats cannot overflow.
+
+Each sample gets its own binary point at each layer, from its largest input to that layer and the
+layer's largest possible gain. So no calibration data is needed, and no sample affects another.
+Values within a vector share that point, so each is also scaled by a fixed power of two that follows
+its effect on the outputs. That keeps a feature near 1e-3 alive beside one near 1e5.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from . import spec
+from .curves import CURVES, SLOPES
+from .network import Layer
+from .program import Integers, Node, Program, assemble, nodes_for, panels, table
+from .spec import MANTISSA_BITS, Step
+
+Reals = NDArray[np.float64]
+
+MAX_SCALE_BITS = 30
+MAX_CONSTANT_EXPONENT = 20  # keeps the CPU kernel's float32 sums finite
+ROUNDING_MARGIN = 1.01  # rounding 4,096 products and their weights adds under 0.2% of the range
+LEAST_REACH = 2.0 ** (spec.MIN_EXPONENT + MANTISSA_BITS - 1)
+USUAL_SPREAD_BITS = 3  # effects this near the median are noise of the estimate, and are left unscaled
+
+
+def compile_network(outputs: Sequence[Layer]) -> Program:
+    nodes = nodes_for(outputs, fold_affine=True)
+    scale_bits = _scale_bits(nodes)
+    lowered = [_lower(node, scale_bits[node.source], scale_bits[i]) for i, node in enumerate(nodes)]
+    return Program(nodes, *assemble(nodes, lowered), spec.AUTOMATIC)
+
+
+def _scale_bits(nodes: list[Node]) -> list[Reals]:
+    """For each node, log2 of the factor on each of its values, worked back from the outputs."""
+    effects = [np.zeros(node.width) for node in nodes]
+    unscaled = [False] * len(nodes)
+    bits = [np.zeros(node.width) for node in nodes]
+    for index, node in reversed(list(enumerate(nodes))):
+        pieces = node.piecewise()
+        curved = node.kind in CURVES or node.kind == "softmax"
+        if not (unscaled[index] or curved or (pieces and pieces.ceiling)):
+            smallest = 2.0**-MAX_SCALE_BITS
+            wanted = np.rint(np.log2(np.clip(effects[index], smallest, 1 / smallest)))
+            bits[index] = wanted - np.clip(wanted, -USUAL_SPREAD_BITS, USUAL_SPREAD_BITS)
+        if node.kind == "dense":
+            effect = (np.abs(node.parameters["weights"]) * 2 ** bits[index]).max(axis=1)
+        elif pieces:
+            effect = np.maximum(np.abs(pieces.above), np.abs(pieces.below)) * 2 ** bits[index]
+        else:
+            effect = _output_effect(nodes[node.source])
+        if effect.any():
+            effect /= np.median(effect[effect > 0])
+        effects[node.source] = np.maximum(effects[node.source], effect)
+        unscaled[node.source] |= curved or bool(pieces and pieces.threshold)
+    return bits
+
+
+def _output_effect(node: Node) -> Reals:
+    """An error matters in proportion to its output's likely size."""
+    if node.kind not in ("dense", "affine"):
+        return np.ones(node.width)
+    factors = np.atleast_2d(node.parameters["weights" if node.kind == "dense" else "scale"])
+    size = np.abs(factors).sum(axis=0) + np.abs(node.parameters["bias"])
+    return np.divide(1, size, out=np.zeros(node.width), where=size > 0)
+
+
+def _lower(node: Node, bits_in: Reals, bits_out: Reals) -> tuple[Step, Integers]:
+    scale_in, scale_out = 2**bits_in, 2**bits_out
+    if node.kind == "input":
+        return Step(spec.LOAD, 0, node.width, gain=_float_bits(1), reach=_float_bits(LEAST_REACH)), panels(
+            bits_out
+        )
+    if node.kind == "store":
+        return Step(spec.STORE, node.source, node.width), panels(-bits_in)
+    if node.kind == "dense":
+        weights = node.parameters["weights"] * scale_out / scale_in[:, None]
+        bias = node.parameters["bias"] * scale_out
+        step = _step(spec.DENSE, node, weights, bias)
+        return step, panels(_round(bias, step.bias_exponent), _round(weights, step.factor_exponent))
+    if pieces := node.piecewise():
+        above, below = np.array([pieces.above, pieces.below]) * scale_out / scale_in
+        bias, limits = pieces.bias * scale_out, np.array([pieces.threshold, pieces.ceiling])
+        step = _step(spec.PIECEWISE, node, np.append(above, below)[None], np.append(bias, limits))
+        threshold, ceiling = _round(limits, step.bias_exponent)
+        return step._replace(threshold=threshold, ceiling=ceiling), panels(
+            _round(bias, step.bias_exponent), _round(np.array([above, below]), step.factor_exponent)
+        )
+    octave, knot = np.divmod(np.arange(spec.KNOTS), 1 << spec.KNOT_BITS)
+    knots = (1 + knot / (1 << spec.KNOT_BITS)) * 2.0**octave - 1
+    if node.kind == "softmax":
+        step = Step(spec.SOFTMAX, node.source, node.width, exponent=-MANTISSA_BITS)
+        step = step._replace(product_shift=spec.INVERSE_BITS - MANTISSA_BITS)
+        return step, table(_round(np.exp(-knots), -MANTISSA_BITS))
+    x = np.append(knots, -knots)
+    entries = CURVES[node.kind](x) * node.parameters.get("alpha", 1)
+    slope = np.array([[SLOPES.get(node.kind, 0.0)]])
+    if node.kind == "softplus":
+        entries, slope = entries - np.maximum(x, 0), slope + 1
+    step = _step(spec.LOOKUP, node, slope, entries)
+    step = step._replace(slope=_round(slope, step.factor_exponent).item())
+    return step, table(_round(entries, step.bias_exponent))
+
+
+def _step(kind: int, node: Node, factors: Reals, biases: Reals) -> Step:
+    """A step whose results are at most peak * (a column's sum of |factors|) + |bias|."""
+    gain, reach = np.abs(factors).sum(axis=0).max(), np.abs(biases).max()
+    factor_exponent, bias_exponent = (
+        max(_bits(term) - MANTISSA_BITS - 1, spec.MIN_EXPONENT) for term in (np.abs(factors).max(), reach)
+    )
+    if max(factor_exponent, bias_exponent) > MAX_CONSTANT_EXPONENT:
+        raise InputError(f"The weights of layer {node.name!r} span too wide a range. Normalise the data.")
+    gain, reach = (_float_bits(ROUNDING_MARGIN * term) for term in (gain, reach + LEAST_REACH))
+    return Step(kind, node.source, node.width, 0, gain, reach, factor_exponent, bias_exponent)
+
+
+def _float_bits(value: float) -> int:
+    return int(np.float32(value).view(np.int32))
+
+
+def _bits(magnitude: float) -> int:
+    """The least n with magnitude < 2**n."""
+    return math.frexp(magnitude)[1] if magnitude else -1000
+
+
+def _round(values: Reals, exponent: int) -> Integers:
+    return np.rint(values * 2.0**-exponent).astype(np.int32)

@@ -1,0 +1,360 @@
+"""The CPU kernel: fixed point, computed exactly by the floating-point multiply-adder.
+
+A float between 2**23 and 2**24 has a last bit worth 1. So a sum that starts from the anchor
+1.5 * 2**23 rounds each fused product to a whole unit as it is added: down for hls4ml, which floors
+every product, and to even for automatic formats. That is one instruction for a register of products,
+where integer lanes need four or five, and the sum does not wrap, so overflows can be counted. Vectors
+are kept as floats that hold their fixed-point values exactly. Formats too wide for float32 use float64.
+
+Each lane is a sample, so choosing formats and softmax need no work across lanes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import lanes
+from ..jit import compiled
+from ..lanes import Memory, Variable, Vector, fused_multiply_add, loop, maximum, minimum, when, where
+from . import spec
+from .spec import PANEL, Step
+
+# A dense layer keeps GROUPS registers of samples times COLUMNS results in three quarters of the registers.
+GROUPS, COLUMNS = 3, lanes.REGISTER_COUNT // 4
+MAX_BLOCK = GROUPS * lanes.width(np.float32)
+FIELDS = len(Step._fields)
+KIND, WIDTH, OFFSET = map(Step._fields.index, ("kind", "width", "offset"))
+
+
+class _Layer:
+    """Traces one step over a block of samples. A vector is stored as [column][sample of the block]."""
+
+    def __init__(
+        self, automatic: int, bits: Vector, steps: Memory, index: Vector, constants: Memory, room: Memory,
+        peaks: Memory, rows: Vector,
+    ) -> None:  # fmt: skip
+        self.automatic, self.bits, self.rows = automatic, bits, rows
+        self.real, self.integer = room.dtype, np.dtype(f"i{room.dtype.itemsize}")
+        self.lanes = lanes.width(self.real)
+        self.block = GROUPS * self.lanes
+        self.step = _read_step(steps, index)
+        source = _read_step(steps, self.step.source)
+        self.inputs, self.constants = source.width, constants.at(self.step.address)
+        self.result, self.source = (room.at(step.offset * self.block) for step in (self.step, source))
+        self.spare = room.at((room.size >> 1) & -PANEL)
+        # For automatic formats, each sample's largest magnitude.
+        self.peaks, self.source_peaks = (peaks.at(i * self.block) for i in (index, self.step.source))
+        self.overflows, self.unusable = (Variable(lanes.full(0, np.int32, self.lanes)) for _ in range(2))
+
+    def groups(self) -> Iterator[Vector]:
+        """The first row of each register of samples. Lanes past the last row hold junk."""
+        return loop(0, self.rows, self.lanes)
+
+    def count(self, counter: Variable, row: Vector, mask: Vector) -> None:
+        real = lanes.constant(range(self.lanes), np.int32) < self.rows - row
+        counter.value = where(mask & real, counter.value + 1, counter.value)
+
+    # Formats
+
+    def power(self, exponent: Vector) -> Vector:
+        info = np.finfo(self.real)
+        return ((exponent.astype(self.integer) + (info.maxexp - 1)) << int(info.nmant)).view(self.real)
+
+    def exponent(self, row: Vector, peak: Vector) -> Vector:
+        if not self.automatic:
+            return self.step.exponent
+        gain, reach = (term.astype(np.int32).view(np.float32) for term in (self.step.gain, self.step.reach))
+        exponent = (_magnitude(peak.view(np.float32) * gain + reach) >> 23) - (126 + spec.MANTISSA_BITS)
+        self.count(self.unusable, row, exponent > spec.MAX_EXPONENT)
+        return minimum(exponent, spec.MAX_EXPONENT)
+
+    def anchor(self, row: Vector) -> Vector:
+        exponent = self.exponent(row, self.source_peaks.load(row, self.lanes))
+        return lanes.full(self.power(exponent + int(np.finfo(self.real).nmant)) * 1.5, self.real)
+
+    def factor(self, integer: Vector) -> Vector:
+        return integer.astype(self.real) * self.power(self.step.factor_exponent)
+
+    def bias(self, integer: Vector) -> Vector:
+        return integer.astype(self.real) * self.power(self.step.bias_exponent)
+
+    # Vectors
+
+    def read(self, row: Vector, column: Vector) -> Vector:
+        return self.source.load(column * self.block + row)
+
+    def write(self, row: Vector, column: Vector, results: list[Vector]) -> None:
+        """Ends every layer: wrapping for hls4ml, any ReLU, and the peak for automatic formats."""
+        least = where(self.step.rectify != 0, lanes.full(0, self.real, 1), -np.inf)
+        span, peak = self.bits + self.step.exponent, self.peaks.load(row, self.lanes)
+        for offset, y in enumerate(results):
+            if not self.automatic:
+                turns = lanes.floor(fused_multiply_add(y, self.power(-span), 0.5))
+                self.count(self.overflows, row, turns != 0)
+                y = fused_multiply_add(turns, -self.power(span), y)
+            y = maximum(y, least)
+            self.result.store((column + offset) * self.block + row, y)
+            if self.automatic:
+                peak = maximum(peak, _magnitude(y))
+        if self.automatic:
+            self.peaks.store(row, peak)
+
+    def each_value(self, function: Callable[[Vector, Vector, Vector], Vector]) -> None:
+        """Write function(x, column, anchor), a sum that began at the anchor."""
+        for row in self.groups():
+            anchor = self.anchor(row)
+            for column in loop(0, self.step.width):
+                self.write(row, column, [function(self.read(row, column), column, anchor) - anchor])
+
+    def entry(self, x: Vector, origin: int) -> Vector:
+        """The table at x. `origin` is the slot of zero in hls4ml's tables."""
+        if not self.automatic:
+            cells = x * self.power(self.step.cell_bits)
+            slot = lanes.floor(cells) - lanes.floor(-cells) + origin
+            return self.constants.gather(minimum(maximum(slot, 0), spec.TABLE_SLOTS - 1).astype(np.int32))
+        # Above those of 1.0, the bits of a float are its octave, its knot, and the way to the next knot.
+        position = minimum(_magnitude(abs(x) + 1) - (127 << 23), (spec.OCTAVES << 23) - 1)
+        knot = (position >> (23 - spec.KNOT_BITS)) + (x < 0).astype(np.int32) * spec.KNOTS
+        blend = (position >> (23 - spec.KNOT_BITS - spec.BLEND_BITS)) & ((1 << spec.BLEND_BITS) - 1)
+        pairs = [self.constants.load(knot[lane], 2) for lane in range(self.lanes)]
+        both = lanes.concatenate(pairs)
+        low, high = both[0::2], both[1::2]
+        return low + ((high - low) * blend >> spec.BLEND_BITS)
+
+    # Steps
+
+    def load(self, samples: Memory) -> None:
+        width, size = self.step.width, self.rows * self.step.width
+        # Through a copy, so that whole registers can be read past the end of the caller's array.
+        for i in loop(0, size & -self.lanes, self.lanes):
+            self.spare.store(i, samples.load(i))
+        for i in loop(size & -self.lanes, size):
+            self.spare[i] = samples[i]
+        for row in self.groups():
+            for column in loop(0, width, self.lanes):
+                square = [self.spare.load((row + i) * width + column) for i in range(self.lanes)]
+                for i, x in enumerate(lanes.transpose(square)):
+                    self.result.store((column + i) * self.block + row, x)
+
+            def scaled(column: Vector, row: Vector = row) -> Vector:
+                x = self.result.load(column * self.block + row)
+                return x * self.power(self.constants[column]) if self.automatic else x
+
+            peak = Variable(lanes.full(0, np.int32))
+            if self.automatic:
+                for column in loop(0, width):
+                    peak.value = maximum(peak.value, _magnitude(scaled(column)))
+            exponent = self.exponent(row, peak.value)
+            for column in loop(0, width):
+                x = scaled(column)
+                if not self.automatic:
+                    self.count(self.unusable, row, ~(abs(x) < 2.0**spec.INPUT_BITS))
+                units = (lanes.rint if self.automatic else lanes.floor)(x * self.power(-exponent))
+                self.write(row, column, [units * self.power(exponent)])
+
+    def dense(self) -> None:
+        anchors = lanes.scratch(self.block, self.real)
+        for row in self.groups():
+            anchors.store(row, self.anchor(row))
+        full_block = self.rows > self.block - self.lanes
+        for first in loop(0, self.step.width, PANEL):
+            panel = self.constants.at(first * (self.inputs + 1))
+            for i in loop(0, self.inputs):
+                self.spare.store(i * PANEL, self.factor(panel.load((i + 1) * PANEL, PANEL)))
+            for part in loop(0, minimum(self.step.width - first, PANEL), COLUMNS):
+                tile = anchors, panel.at(part), self.spare.at(part), first + part
+                with when(full_block):
+                    self.tile([lanes.full(group * self.lanes, np.int64, 1) for group in range(GROUPS)], *tile)
+                with when(~full_block):
+                    for row in self.groups():
+                        self.tile([row], *tile)
+
+    def tile(
+        self, rows: list[Vector], anchors: Memory, biases: Memory, weights: Memory, column: Vector
+    ) -> None:
+        """COLUMNS results for each register of samples. Past the layer's width, weights and biases are 0."""
+        sums = [[Variable(anchors.load(row) + self.bias(biases[j])) for j in range(COLUMNS)] for row in rows]
+        for i in loop(0, self.inputs):
+            inputs = [self.read(row, i) for row in rows]
+            for j in range(COLUMNS):
+                weight = weights[i * PANEL + j]
+                for x, row_sums in zip(inputs, sums, strict=True):
+                    row_sums[j].value = fused_multiply_add(x, weight, row_sums[j].value)
+        for row, row_sums in zip(rows, sums, strict=True):
+            anchor = anchors.load(row)
+            self.write(row, column, [running.value - anchor for running in row_sums])
+
+    def piecewise(self, x: Vector, column: Vector, anchor: Vector) -> Vector:
+        panel = self.constants.at((column & -PANEL) * 3 + (column & (PANEL - 1)))
+        factor = where(
+            x > self.bias(self.step.threshold), self.factor(panel[PANEL]), self.factor(panel[2 * PANEL])
+        )
+        running = fused_multiply_add(x, factor, anchor + self.bias(panel[0]))
+        clipped = self.step.ceiling != 0
+        low, high = where(clipped, anchor, 0), where(clipped, anchor + self.bias(self.step.ceiling), np.inf)
+        return minimum(maximum(running, low), high)
+
+    def lookup(self, x: Vector, _column: Vector, anchor: Vector) -> Vector:
+        running = anchor + self.bias(self.entry(x, spec.TABLE_SLOTS // 2))
+        return fused_multiply_add(maximum(x, 0), self.factor(self.step.slope), running)
+
+    def softmax(self) -> None:
+        step, exponentials = self.step, self.spare.view(np.int32)
+        wraps = step.sum_bits != 0
+        wrapping_distance = where(wraps, self.power(self.bits - 1 + step.exponent), np.inf)
+        for row in self.groups():
+            largest = Variable(lanes.full(-np.inf, self.real))
+            for column in loop(0, step.width):
+                largest.value = maximum(largest.value, self.read(row, column))
+            total = Variable(lanes.full(0, np.int64, self.lanes))
+            for column in loop(0, step.width):
+                distance = largest.value - self.read(row, column)
+                exponential = self.entry(distance, 0)
+                exponentials.store(column * self.lanes, exponential)
+                total.value += exponential.astype(np.int64)
+                if not self.automatic:
+                    self.count(self.overflows, row, distance >= wrapping_distance)
+            inverse = self.inverse(row, total.value).astype(np.int64)
+            for column in loop(0, step.width):
+                product = exponentials.load(column * self.lanes, self.lanes).astype(np.int64) * inverse
+                units = (product >> step.product_shift).astype(self.integer)
+                self.write(row, column, [units.astype(self.real) * self.power(step.exponent)])
+
+    def inverse(self, row: Vector, total: Vector) -> Vector:
+        if self.automatic:
+            return (
+                2.0**spec.INVERSE_BITS / maximum(total, 1 << spec.MANTISSA_BITS).astype(np.float64)
+            ).astype(np.int32)
+        unused = (64 - self.step.sum_bits) & 63
+        wrapped = total << unused >> unused
+        self.count(self.overflows, row, wrapped != total)
+        slot = ((wrapped + self.step.sum_half) >> self.step.sum_shift) + spec.INVERSE_SLOTS // 2
+        slot = minimum(maximum(slot, 0), spec.INVERSE_SLOTS - 1)
+        return self.constants.at(spec.TABLE_SIZE).gather(slot.astype(np.int32))
+
+    def store(self, results: Memory, outputs: Vector) -> None:
+        def value(row: Vector, column: Vector) -> Vector:
+            y = self.read(row, column)
+            # Rounding down leaves -0.0 where a difference is zero.
+            return where(y == 0, 0, y * self.power(self.constants[column]))
+
+        width, target = self.step.width, results.at(self.step.offset)
+        for row in self.groups():
+            count = minimum(self.rows - row, self.lanes)
+            squares = where(count == self.lanes, width & -self.lanes, 0)
+            for column in loop(0, squares, self.lanes):
+                for i, y in enumerate(lanes.transpose([value(row, column + j) for j in range(self.lanes)])):
+                    target.store((row + i) * outputs + column, y)
+            for column in loop(squares, width):
+                self.spare.store(0, value(row, column))
+                for i in loop(0, count):
+                    target[(row + i) * outputs + column] = self.spare[i]
+
+
+def _read_step(steps: Memory, index: Vector) -> Any:
+    return Step._make(steps[index * FIELDS + field].astype(np.int64) for field in range(FIELDS))
+
+
+def _magnitude(value: Vector) -> Vector:
+    """Bits of a float32 that order as |value| does, with NaN above all."""
+    return value.view(np.int32) & 0x7FFFFFFF
+
+
+@lanes.routine
+def _trace(
+    automatic: int,
+    steps: Memory,
+    constants: Memory,
+    samples: Memory,
+    results: Memory,
+    counts: Memory,
+    room: Memory,
+    step_count: Vector,
+    rows: Vector,
+    bits: Vector,
+) -> None:
+    block = GROUPS * lanes.width(room.dtype)
+    peaks = lanes.scratch(spec.MAX_STEPS * block, np.int32)
+    last = _read_step(steps, step_count - 1)
+    inputs, outputs = steps[WIDTH], last.offset + last.width
+    for index in loop(0, spec.COUNTS):
+        counts[index] = 0
+    with contextlib.nullcontext() if automatic else lanes.rounding_down():
+        for first in loop(0, rows, block):
+            for index in loop(0, step_count):
+                layer = _Layer(
+                    automatic, bits, steps, index, constants, room, peaks, minimum(rows - first, block)
+                )
+                for row in layer.groups():
+                    layer.peaks.store(row, lanes.full(0, np.int32, layer.lanes))
+                kind = layer.step.kind
+                with when(kind == spec.LOAD):
+                    layer.load(samples.at(first * inputs))
+                with when(kind == spec.DENSE):
+                    layer.dense()
+                with when(kind == spec.PIECEWISE):
+                    layer.each_value(layer.piecewise)
+                with when(kind == spec.LOOKUP):
+                    layer.each_value(layer.lookup)
+                with when(kind == spec.SOFTMAX):
+                    layer.softmax()
+                with when(kind == spec.STORE):
+                    layer.store(results.at(first * outputs), outputs)
+                counts[index] += layer.overflows.value.fold(operator.add)
+                counts[spec.UNUSABLE] |= minimum(layer.unusable.value.fold(operator.add), 1)
+
+
+@compiled
+def _room(steps: NDArray[np.int32], step_count: int, real: Any) -> NDArray[Any]:
+    """A block's vectors, from the start of a cache line, then as much again for a step's own use."""
+    columns = 0
+    for step in steps.reshape(-1, FIELDS)[:step_count]:
+        if step[KIND] != spec.STORE:
+            columns = max(columns, step[OFFSET] + step[WIDTH] + 2 * PANEL)
+    room = np.zeros(2 * columns * max(MAX_BLOCK, PANEL), real)
+    return room[-np.int64(room.ctypes.data) % 64 // room.itemsize :]
+
+
+@compiled
+def _automatic(arrays: tuple[NDArray[Any], ...], step_count: int, rows: int, bits: int) -> None:
+    steps, constants, samples, results, counts = arrays
+    room = _room(steps, step_count, samples.dtype)
+    _trace(1, steps, constants, samples, results, counts, room, step_count, rows, bits)
+
+
+@compiled
+def _hls4ml(arrays: tuple[NDArray[Any], ...], step_count: int, rows: int, bits: int) -> None:
+    steps, constants, samples, results, counts = arrays
+    room = _room(steps, step_count, samples.dtype)
+    _trace(0, steps, constants, samples, results, counts, room, step_count, rows, bits)
+
+
+def streaming_network(
+    steps: NDArray[np.int32],
+    constants: NDArray[np.int32],
+    _constants1: NDArray[np.int32],
+    _constants2: NDArray[np.int32],
+    _constants3: NDArray[np.int32],
+    samples: NDArray[np.uint32],
+    results: NDArray[np.uint32],
+    counts: NDArray[np.int32],
+    rows: int,
+    _inputs: int,
+    _outputs: int,
+    step_count: int,
+    _constant_count: int,
+    arithmetic: int,
+    bits: int,
+) -> None:
+    """Each arithmetic is compiled when it is first used."""
+    real = np.float64 if arithmetic == spec.HLS4ML_DOUBLE else np.float32
+    x = samples.view(real)
+    x.setflags(write=False)  # or read-only samples would be compiled for again
+    kernel = _automatic if arithmetic == spec.AUTOMATIC else _hls4ml
+    kernel((steps, constants, x, results.view(real), counts), step_count, rows, bits)

@@ -1,0 +1,35 @@
+"""The self-check: a small network with three outputs, against its definition in NumPy."""
+
+import numpy as np
+
+from ..errors import CheckError
+from ..files import PathLike
+from .network import Layer
+from .overlay import StreamingNetOverlay
+from .spec import RESIDENT_CONSTANTS
+
+
+def check(backend: str, xclbin: PathLike | None = None) -> str:
+    random = np.random.default_rng(0)
+    # Wide enough that some weights stay in DDR. Everything is a whole number of 1/1024ths.
+    inputs = RESIDENT_CONSTANTS // 40
+    x, weights, bias, scale = (
+        random.integers(-limit, limit, shape) / 1024
+        for limit, shape in ((1024, (19, inputs)), (128, (inputs, 40)), (512, 40), (2048, 40))
+    )
+    hidden = Layer.input(inputs).dense(weights, bias).activation("leaky_relu", alpha=0.25).affine(scale, bias)
+    outputs = [hidden, hidden.activation("tanh"), hidden.activation("softmax")]
+
+    for precision, floor, tolerances in (
+        ("auto", lambda v: v, (1e-3, 1e-3, 1e-3)),
+        ("fixed<16,6>", lambda v: np.floor(v * 1024) / 1024, (0, 0.01, 0.25)),
+    ):
+        sums = floor(x[:, :, None] * weights).sum(axis=1) + bias
+        linear = floor(np.maximum(sums, floor(sums / 4)) * scale) + bias
+        expected = linear, np.tanh(linear), np.exp(linear) / np.exp(linear).sum(axis=1, keepdims=True)
+        with StreamingNetOverlay(outputs, precision, backend=backend, xclbin=xclbin) as net:
+            found = net.predict(x.astype(np.float32))
+        for output, ours, known, tolerance in zip(outputs, found, expected, tolerances, strict=True):
+            if not (error := np.abs(ours - known).max()) <= tolerance:
+                raise CheckError(f"The {output.kind} output in {precision} is off by {error:.3g}.")
+    return "a network with three outputs, in automatic formats and in fixed<16,6>"

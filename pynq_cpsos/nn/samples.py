@@ -1,0 +1,151 @@
+"""Samples in and results out, as .npy or delimited text, a batch at a time."""
+
+import csv
+import itertools
+import logging
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from ..files import spreadsheet_text
+from ..tables import Row, parse_number, read_rows
+
+_log = logging.getLogger(__name__)
+
+BATCH_VALUES = 1 << 17
+# pandas heads unnamed columns 0, 1, 2, ... From this many on, that is no sample.
+SURE_COLUMN_NUMBERS = 8
+
+
+def read_samples(path: Path, shape: tuple[int, ...]) -> Iterator[NDArray[Any]]:
+    """Batches of (samples, values)."""
+    width = math.prod(shape)
+    batch = max(1, BATCH_VALUES // width)
+    if path.suffix.lower() == ".npy":
+        array = _open_npy(path, shape)
+        for start in range(0, len(array), batch):
+            yield array[start : start + batch].reshape(-1, width)
+        return
+    rows = _text_rows(path, width)
+    while part := list(itertools.islice(rows, batch)):
+        yield _numbers(path, part)
+
+
+def _open_npy(path: Path, shape: tuple[int, ...]) -> NDArray[Any]:
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, EOFError, SyntaxError) as error:
+        raise InputError(
+            f"Cannot read {path} as an array of numbers: {error}. Save it with numpy.save."
+        ) from None
+    width = math.prod(shape)
+    if array.shape in (shape, (width,)):
+        return array[None]
+    if array.ndim == 0 or math.prod(array.shape[1:]) != width or not len(array):
+        raise InputError(
+            f"{path} has shape {array.shape}. Give the model (samples, {width}), a sample a row."
+        )
+    return array
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return parse_number(cell)
+    except ValueError:
+        return None
+
+
+def _text_rows(path: Path, width: int) -> Iterator[Row]:
+    """The rows under any title and header, each with `width` cells."""
+
+    def starts_table(row: Row) -> bool:
+        # A row that is partly numbers is data with a fault, and must not pass for a header.
+        numbers = sum(_number(cell) is not None for cell in row.cells)
+        if row.separator == " " and any(mark in cell for cell in row.cells for mark in ";|"):
+            return False
+        return (
+            numbers >= 1
+            and (numbers >= width / 2 or numbers == len(row.cells) > 1)
+            and len(row.cells) >= min(width, 2)
+        )
+
+    rows = read_rows(path, starts_table, f"rows of {width} numbers, or a file whose name ends in .npy")
+    first = next(rows)
+    if first.cells == [str(column) for column in range(width)] and width > 2:
+        if width < SURE_COLUMN_NUMBERS:
+            raise InputError(
+                f"{path}, line {first.line}: this may be a sample or the columns' numbers. "
+                "Delete it, or write the sample with decimal points."
+            )
+        _log.warning("%s, line %d: taken as the columns' numbers, not as a sample.", path, first.line)
+        first = next(rows, None) or _no_samples(path)
+    for row in itertools.chain([first], rows):
+        if len(row.cells) != width:
+            raise InputError(
+                f"{path}, line {row.line}: {len(row.cells)} values separated by {row.separator!r}, "
+                f"but the model takes {width}. Keep only its inputs, with no label, index or empty cell."
+            )
+        yield row
+
+
+def _no_samples(path: Path) -> Row:
+    raise InputError(f"{path} has a header but no samples. Check how it was saved.")
+
+
+def _numbers(path: Path, rows: list[Row]) -> NDArray[np.float64]:
+    cells = itertools.chain.from_iterable(row.cells for row in rows)
+    try:
+        values = np.fromiter(map(float, cells), np.float64).reshape(len(rows), -1)
+    except ValueError:
+        values = np.array([[_cell(path, row, column) for column in range(len(row.cells))] for row in rows])
+    for index, column in np.argwhere(~np.isfinite(values))[:1]:
+        row = rows[index]
+        raise InputError(
+            f"{path}, line {row.line}, column {column + 1}: fixed point has no {row.cells[column]}. "
+            "Fill it in or drop the row."
+        )
+    return values
+
+
+def _cell(path: Path, row: Row, column: int) -> float:
+    try:
+        return parse_number(row.cells[column])
+    except ValueError as error:
+        raise InputError(f"{path}, line {row.line}, column {column + 1}: {error}") from None
+
+
+def write_csv(file: IO[str], outputs: Sequence[tuple[str, int]], batches: Iterable[NDArray[Any]]) -> int:
+    """Write a header and the results, with digits enough to read back the same bits. Returns the rows."""
+    count = 0
+    for results in batches:
+        if not count:
+            names = [
+                spreadsheet_text(f"{name}_{column}") for name, width in outputs for column in range(width)
+            ]
+            csv.writer(file, lineterminator="\n").writerow(names)
+        line = ",".join(["%.9g" if results.dtype == np.float32 else "%r"] * results.shape[1]) + "\n"
+        file.write(line * len(results) % tuple(results.ravel().tolist()))
+        count += len(results)
+    return count
+
+
+def write_npy(file: IO[bytes], batches: Iterable[NDArray[Any]]) -> int:
+    """Write the results as they come, then their number. Returns that."""
+    count = 0
+    for results in batches:
+        header = np.lib.format.header_data_from_array_1_0(results)
+        if not count:
+            np.lib.format.write_array_header_1_0(file, header)
+        file.write(results.tobytes())
+        count += len(results)
+    # Headers are padded to 64 bytes, which makes each of these 128 long.
+    file.seek(0)
+    np.lib.format.write_array_header_1_0(
+        file, header | {"shape": (count, results.shape[1]), "fortran_order": False}
+    )
+    return count
