@@ -1,0 +1,99 @@
+"""The rings Z_q[X] / (X^n + 1) that have a number-theoretic transform, and their roots of unity."""
+
+from __future__ import annotations
+
+import math
+import operator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..errors import InputError, InputTypeError
+
+MIN_N, MAX_N = 32, 4096
+Q_BITS = 23
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Z_q[X] / (X^n + 1). Making one checks that the kernels can compute in it."""
+
+    n: int
+    q: int
+
+    def __post_init__(self) -> None:
+        for name in ("n", "q"):
+            value = getattr(self, name)
+            try:
+                object.__setattr__(self, name, operator.index(value))
+            except TypeError:
+                raise InputTypeError(f"{name} must be an integer, not {value!r}") from None
+        n, q = self.n, self.q
+        if not MIN_N <= n <= MAX_N or n & (n - 1):
+            raise InputError(f"n must be a power of two from {MIN_N} to {MAX_N}, not {n}")
+        if reason := _objection(n, q):
+            usable = (k for k in range(1, 1 << Q_BITS, 2 * n) if not _objection(n, k))
+            nearest = min(usable, key=lambda k: abs(k - q))
+            raise InputError(f"q = {q} {reason}. The nearest modulus that suits n = {n} is {nearest}")
+
+    def __str__(self) -> str:
+        return f"Z_{self.q}[X]/(X^{self.n} + 1)"
+
+    @property
+    def layers(self) -> int:
+        return self.n.bit_length() - 1
+
+    @cached_property
+    def psi(self) -> int:
+        """The smallest primitive 2n-th root of unity: FIPS 204's 1753 in its ring."""
+        n, q = self.n, self.q
+        candidates = (pow(base, (q - 1) // (2 * n), q) for base in range(2, q))
+        root = next(root for root in candidates if pow(root, n, q) == q - 1)
+        return min(self._powers(root, 2 * n)[1::2])
+
+    @cached_property
+    def zetas(self) -> tuple[int, ...]:
+        """psi^bitreverse(i). Block j of forward layer l, counted from 0, uses entry 2^l + j."""
+        return self._bit_reversed(self._powers(self.psi, self.n))
+
+    @cached_property
+    def inverse_zetas(self) -> tuple[int, ...]:
+        return self._bit_reversed(self._powers(pow(self.psi, -1, self.q), self.n))
+
+    @cached_property
+    def radix(self) -> int:
+        """Montgomery's R = 2^32, modulo q."""
+        return (1 << 32) % self.q
+
+    @cached_property
+    def radix_squared(self) -> int:
+        return (1 << 64) % self.q
+
+    @cached_property
+    def q_inverse(self) -> int:
+        """1 / q modulo 2^32 as an int32, for Montgomery's reduction."""
+        return (pow(self.q, -1, 1 << 32) + (1 << 31)) % (1 << 32) - (1 << 31)
+
+    def _powers(self, base: int, count: int) -> list[int]:
+        powers = [1]
+        for _ in range(count - 1):
+            powers.append(powers[-1] * base % self.q)
+        return powers
+
+    def _bit_reversed(self, values: list[int]) -> tuple[int, ...]:
+        order = [0]
+        for _ in range(self.layers):
+            order = [2 * i for i in order] + [2 * i + 1 for i in order]
+        return tuple(values[i] for i in order)
+
+
+def _objection(n: int, q: int) -> str | None:
+    if q >= 1 << Q_BITS:
+        return f"is too large: the kernels' 32-bit sums need q below 2^{Q_BITS}"
+    if q < 2 or any(q % divisor == 0 for divisor in range(2, math.isqrt(q) + 1)):
+        return "is not prime"
+    if q % (2 * n) != 1:
+        return f"is not 1 modulo 2n = {2 * n}, so it has no root of unity of that order"
+    return None
+
+
+ML_DSA = Ring(256, 8380417)
