@@ -112,7 +112,7 @@ def _inner_products(instruction: Memory, vectors: Memory, host: Memory) -> None:
     length, count = instruction[spec.WORDS] * LANES, instruction[spec.COUNT]
     run = lanes.scratch(_FLOAT32_RUN, np.float32)
     totals = lanes.scratch(spec.MAX_OPERANDS, np.float64)
-    for term in range(spec.MAX_OPERANDS):
+    for term in lanes.loop(0, count):
         totals[term] = 0.0
     for start in lanes.loop(0, length, _FLOAT32_RUN):
         size = lanes.minimum(length - start, _FLOAT32_RUN)

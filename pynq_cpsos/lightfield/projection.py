@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 import zipfile
 import zlib
 from pathlib import Path
@@ -23,7 +22,7 @@ MAX_SIDE = 1 << 15
 
 def check_shape(shape: Any, name: str) -> Shape:
     sides = tuple(shape) if np.iterable(shape) else ()
-    if len(sides) != 2 or not all(isinstance(side, numbers.Integral) and side > 0 for side in sides):
+    if len(sides) != 2 or not all(isinstance(side, int | np.integer) and side > 0 for side in sides):
         raise InputError(f"{name} is {shape!r}. Give (height, width) as two whole numbers above 0.")
     height, width = map(int, sides)
     if height * width > MAX_PIXELS or max(height, width) > MAX_SIDE:
@@ -59,7 +58,7 @@ class Projection:
 
     def gain(self) -> np.ndarray:
         """1 / (|P|' |P| 1), or 0 for an empty column: steps that scale the curvature to at most 1."""
-        size = self.matrix if self.matrix.data.min() >= 0 else abs(self.matrix)
+        size = _magnitudes(self.matrix)
         curvature = size.T @ (size @ np.ones(size.shape[1], np.float32))
         return np.divide(curvature > 0, np.maximum(curvature, 1e-20), dtype=np.float32)
 
@@ -138,15 +137,19 @@ def _canonical(matrix: Any) -> Any:
         raise InputError(
             "The matrix has no entry other than 0, so no light reaches the eye. Check its source."
         )
-    if not np.abs(matrix.data).max() < 1e12:  # squares of sums must stay within float32
+    if not -1e12 < matrix.data.min() <= matrix.data.max() < 1e12:  # squares of sums must stay within float32
         raise InputError(
             "The matrix holds NaN, infinite or huge entries. Each should be a share of light, 0 to 1."
         )
     if counts:
-        matrix.data /= (abs(matrix) @ np.ones(matrix.shape[1], np.float32)).max()
+        matrix.data /= (_magnitudes(matrix) @ np.ones(matrix.shape[1], np.float32)).max()
     for array in (matrix.data, matrix.indices, matrix.indptr):
         array.flags.writeable = False
     return matrix
+
+
+def _magnitudes(matrix: Any) -> Any:
+    return matrix if matrix.data.min() >= 0 else abs(matrix)  # light is never negative, so spare the copy
 
 
 def _grid(shape: Shape | None, count: int, name: str, what: str) -> Shape | None:

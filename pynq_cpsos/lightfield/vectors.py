@@ -28,11 +28,14 @@ class Side:
         self.shape = (space.pixel_count, channels)
         sources = space.sources(channels)
         self._sources = sources.ravel()
+        self._padding = np.flatnonzero(self._sources == space.pixel_count * channels)
         self.planes, self.plane_words = sources.shape[:2]
         self.words = self.planes * self.plane_words
 
     def pack(self, values: np.ndarray) -> np.ndarray:
-        return np.append(values, np.float32(0)).take(self._sources)
+        words = values.take(self._sources, mode="clip")
+        words[self._padding] = 0
+        return words
 
     def unpack(self, words: np.ndarray) -> np.ndarray:
         values = np.zeros(self.shape[0] * self.shape[1] + 1, np.float32)
