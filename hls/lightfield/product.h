@@ -32,7 +32,8 @@ inline void gather(const Tile& tile, const Word<uint32_t>* windows, const Floats
 #pragma HLS loop_tripcount max=spec::WINDOW_WORDS
         const Floats word = load(vectors, source + places[i] / spec::LANES);
         const int mirror = places[i] % spec::LANES;
-        window[i] = {{word.lane[mirror], word.lane[1 ^ mirror], word.lane[2 ^ mirror], word.lane[3 ^ mirror]}};
+        window[i] = {{word.lane[mirror], word.lane[1 ^ mirror],
+                      word.lane[2 ^ mirror], word.lane[3 ^ mirror]}};
     }
 }
 

@@ -13,8 +13,8 @@ inline int run_length(const Instruction& instruction, int start) {
 }
 
 // run = gain * factor * vector
-inline void begin_run(const Instruction& instruction, const Floats* vectors, int vector, float factor, int start,
-                      Run& run) {
+inline void begin_run(const Instruction& instruction, const Floats* vectors, int vector, float factor,
+                      int start, Run& run) {
     const int length = run_length(instruction, start), gain = instruction[spec::GAIN];
     for (int i = 0; i < length; i++) {
 #pragma HLS pipeline II=1
