@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
+import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import Any
+
+from ..errors import InputError
+from ..files import PathLike
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -14,7 +21,7 @@ else:
     import tomli as tomllib
 
 DETECTORS = ("yunet", "haar", "hog")
-MAX_SETTINGS_BYTES = 1 << 20
+MAX_SETTINGS_CHARACTERS = 1 << 20
 
 
 def _number(default: float, low: float, high: float) -> Any:
@@ -31,7 +38,7 @@ class Settings:
 
     # Eyes, on the scale of `DriverState.eye_opening`. The gap between the two is hysteresis.
     eyes_shut_below: float = _number(0.3, 0, 1)
-    eyes_open_above: float = _number(0.5, 0, 1)
+    eyes_open_above: float = _number(0.4, 0, 1)
     blink_min_s: float = _number(0.05, 0, 1)
     eyes_closed_s: float = _number(1.0, 0.1, 60)
 
@@ -63,10 +70,10 @@ class Settings:
     # A landmark model per condition. A missing night model is the day model, a missing mirror model is
     # the dash model, and None there is dlib's.
     camera: str = _choice("dash", "mirror")
-    day_model: str | Path | None = None
-    night_model: str | Path | None = None
-    mirror_day_model: str | Path | None = None
-    mirror_night_model: str | Path | None = None
+    day_model: PathLike | None = None
+    night_model: PathLike | None = None
+    mirror_day_model: PathLike | None = None
+    mirror_night_model: PathLike | None = None
     night_below: float = _number(50.0, 0, 255)  # the face's mean grey level
     day_above: float = _number(70.0, 0, 255)
 
@@ -75,18 +82,49 @@ class Settings:
             _check(setting, getattr(self, setting.name))
         for lower, upper in _ORDERED:
             if getattr(self, lower) > getattr(self, upper):
-                raise ValueError(
+                raise InputError(
                     f"{lower} ({getattr(self, lower)}) must not exceed {upper} ({getattr(self, upper)})"
                 )
 
     def replace(self, **changes: Any) -> Settings:
+        names = [setting.name for setting in dataclasses.fields(self)]
+        for name in changes.keys() - names:
+            meant = difflib.get_close_matches(name, names, n=1)
+            remedy = f"Did you mean {meant[0]}?" if meant else f"There are {', '.join(names)}."
+            raise InputError(f"there is no setting {name!r}. {remedy}")
         return dataclasses.replace(self, **changes)
 
     @classmethod
-    def from_toml(cls, path: str | Path) -> Settings:
-        """Read `name = value` lines. Names left out keep their defaults."""
-        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-        return cls(**values)
+    def from_toml(cls, path: PathLike) -> Settings:
+        """Read `name = value` lines. Names left out keep their defaults; tables only group them.
+
+        A model's path counts from the file's folder.
+        """
+        path = Path(path)
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                text = file.read(MAX_SETTINGS_CHARACTERS + 1)
+            if len(text) > MAX_SETTINGS_CHARACTERS:
+                raise InputError(f"it is longer than the {MAX_SETTINGS_CHARACTERS:,} characters allowed")
+            values: dict[str, Any] = {}
+            for name, value in _flattened(tomllib.loads(text)):
+                if name in values:
+                    raise InputError(f"{name} is set twice")
+                beside = (
+                    name.endswith("_model") and isinstance(value, str) and (path.parent / value).is_file()
+                )
+                values[name] = path.parent / value if beside else value
+            return cls().replace(**values)
+        except OSError as error:
+            raise InputError(f"Cannot read the settings {path}: {error.strerror}. Check the path.") from None
+        except UnicodeError:
+            raise InputError(f"{path} is not UTF-8 text. Save the settings as UTF-8.") from None
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(
+                f'{path} is not TOML: {error}. Write lines like sleep_s = 2.5 and camera = "mirror".'
+            ) from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
 
 
 _ORDERED = (
@@ -101,12 +139,21 @@ _ORDERED = (
 def _check(setting: dataclasses.Field, value: object) -> None:
     if "range" in setting.metadata:
         low, high = setting.metadata["range"]
-        if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
-            raise ValueError(f"{setting.name} must be a number from {low} to {high}, not {value!r}")
+        if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+            raise InputError(f"{setting.name} must be a number from {low} to {high}, not {value!r}")
     elif "choices" in setting.metadata:
         if value not in setting.metadata["choices"]:
-            raise ValueError(
+            raise InputError(
                 f"{setting.name} must be {' or '.join(setting.metadata['choices'])}, not {value!r}"
             )
-    elif not isinstance(value, str | Path | None):
-        raise ValueError(f"{setting.name} must be the path of a model file, not {value!r}")
+    elif not isinstance(value, str | os.PathLike | None):
+        raise InputError(f"{setting.name} must be the path of a model file, not {value!r}")
+
+
+def _flattened(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        if isinstance(value, dict):
+            yield from _flattened(value)
+        else:
+            yield name, value.lower() if name in ("camera", "driver") and isinstance(value, str) else value

@@ -1,0 +1,108 @@
+"""What is usual for this driver: how wide the eyes open, and which way the road lies."""
+
+from __future__ import annotations
+
+from .settings import Settings
+from .spans import Span, Stretch, Tick
+
+# Gaps between the lids as the eye model gives them, in lengths of `Fit.axis`.
+SHUT_GAP = 0.03
+NARROWEST_OPEN_GAP = 0.1
+TYPICAL_OPEN_GAP = 0.2
+
+MEMORY_S = 60.0
+SETTLING_S = 10.0
+SAME_POSE_DEG = 15.0
+
+
+class EyeBaseline:
+    """Only open eyes teach it, so a clip may start with shut ones."""
+
+    def __init__(self) -> None:
+        self._open_gap = TYPICAL_OPEN_GAP
+        self._seen_s = 0.3  # the weight of that first guess
+
+    def opening(self, gap: float) -> float:
+        return max((gap - SHUT_GAP) / (self._open_gap - SHUT_GAP), 0.0)
+
+    def learn(self, gap: float, step_s: float) -> None:
+        if gap < NARROWEST_OPEN_GAP:
+            return
+        # Wider counts for more than narrower, so that drooping lids do not become the norm.
+        weight_s = step_s if gap > self._open_gap else step_s / 3
+        self._seen_s = min(self._seen_s + weight_s, MEMORY_S)
+        self._open_gap += (gap - self._open_gap) * weight_s / self._seen_s
+
+
+class _Habit:
+    """A running mean of poses, with the time that it rests on."""
+
+    def __init__(self, pose: complex) -> None:
+        self.pose = pose
+        self.seen_s = 0.0
+
+    def add(self, pose: complex, weight_s: float) -> None:
+        self.seen_s = min(self.seen_s + weight_s, MEMORY_S)
+        if self.seen_s:
+            self.pose += (pose - self.pose) * weight_s / self.seen_s
+
+
+class RoadPose:
+    """The pose in which the driver watches the road. Poses are yaw + i pitch in degrees, against the camera.
+
+    The first pose is taken for the road. Another replaces it by being held for long enough: soon if it
+    suits the camera's place better, and otherwise only after far longer than anyone looks away.
+    """
+
+    def __init__(self) -> None:
+        self._road: _Habit | None = None
+        self._rival = _Habit(0)
+        self._first_pose = Span()
+        self._first_stretch: Stretch | None = None
+        self._replaced = False
+
+    def offset(self, pose: complex, settings: Settings) -> complex:
+        if self._road is None:
+            return pose if _is_profile(pose) else 0
+        # Until the road is settled, a pose that suits the camera better has the benefit of the doubt.
+        return 0 if self._suits_better(pose, settings) else pose - self._road.pose
+
+    def learn(self, pose: complex, tick: Tick, settings: Settings) -> Stretch | None:
+        """Returns the clip's first stretch, once, if its pose proves not to have been the road."""
+        if self._road is None:
+            if _is_profile(pose):
+                return None
+            self._road = _Habit(pose)
+        apart = abs(pose - self._road.pose)
+        if self._first_stretch is None:
+            self._first_stretch = self._first_pose.update(tick, apart < SAME_POSE_DEG, 0.15)
+        if apart < settings.look_away_deg:
+            self._road.add(pose, tick.step_s if apart < SAME_POSE_DEG else tick.step_s / 4)
+            self._rival.seen_s = max(self._rival.seen_s - tick.step_s, 0)
+            return None
+        if abs(pose - self._rival.pose) > SAME_POSE_DEG or not self._rival.seen_s:
+            self._rival = _Habit(pose)
+        self._rival.add(pose, tick.step_s)
+        mistaken = self._suits_better(self._rival.pose, settings)
+        needed_s = (
+            max(0.5 * self._road.seen_s, 1.0) if mistaken else min(15 + 4 * self._road.seen_s, MEMORY_S)
+        )
+        if self._rival.seen_s < needed_s or _is_profile(pose):
+            return None
+        self._road, self._rival = self._rival, _Habit(0)
+        first, self._replaced = not self._replaced, True
+        return self._first_stretch if mistaken and first else None
+
+    def _suits_better(self, pose: complex, settings: Settings) -> bool:
+        """A dash camera faces the driver, and one at the mirror sees a side."""
+        assert self._road is not None
+        road = self._road.pose
+        if self._road.seen_s >= SETTLING_S or abs(pose - road) < settings.look_away_deg:
+            return False
+        if settings.camera == "dash":
+            return abs(pose) < min(SAME_POSE_DEG + 5, abs(road) - SAME_POSE_DEG)
+        return abs(road.real) < SAME_POSE_DEG < abs(pose.real) < 45 and self._road.seen_s < 2
+
+
+def _is_profile(pose: complex) -> bool:
+    return abs(pose.real) > 50

@@ -1,0 +1,132 @@
+"""Scores the monitor's events against labelled clips."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..errors import InputError
+from ..files import PathLike
+from ..tables import parse_number, read_columns
+from .state import Event, EventKind
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from .monitor import DriverMonitor
+
+SLACK_FRAMES = 2  # labels are good to about this
+
+# In a span with one of these labels, events of these kinds are neither right nor wrong.
+UNSURE = {
+    "unsure_eyes": (EventKind.BLINK, EventKind.EYES_CLOSED),
+    "unsure_pose": (EventKind.LOOK_AWAY,),
+    "unsure_mouth": (EventKind.YAWN,),
+}
+
+
+class Label(NamedTuple):
+    kind: str
+    start_frame: int
+    end_frame: int
+
+
+@dataclass(frozen=True)
+class Score:
+    """Counts of events. Scores add. A ratio with nothing to count is 1."""
+
+    found: int = 0
+    missed: int = 0
+    false: int = 0
+
+    def __add__(self, other: Score) -> Score:
+        return Score(self.found + other.found, self.missed + other.missed, self.false + other.false)
+
+    @property
+    def precision(self) -> float:
+        return _ratio(self.found, self.false)
+
+    @property
+    def recall(self) -> float:
+        return _ratio(self.found, self.missed)
+
+    @property
+    def f1(self) -> float:
+        return _ratio(2 * self.found, self.missed + self.false)
+
+
+def read_labels(path: PathLike) -> list[Label]:
+    """A CSV with the columns event, start_frame and end_frame, such as `cpsos dsm --events` writes."""
+    kinds = [*map(str, EventKind), *UNSURE]
+    labels = []
+    for line, row in read_columns(path, ["event", "start_frame", "end_frame"]):
+        kind = "_".join(row["event"].lower().replace("-", " ").split())
+        try:
+            if kind not in kinds:
+                raise ValueError(f"{row['event'][:40]!r} is not an event. Use one of {', '.join(kinds)}.")
+            start, end = parse_number(row["start_frame"]), parse_number(row["end_frame"])
+            if not (start.is_integer() and end.is_integer() and 0 <= start <= end):
+                raise ValueError(f"{start:g} to {end:g} is not a span of whole frames, counted from 0.")
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}") from None
+        labels.append(Label(kind, int(start), int(end)))
+    return labels
+
+
+def score(
+    events: Iterable[Event], labels: Iterable[Label], kinds: Collection[str] = tuple(EventKind)
+) -> Score:
+    """A label is found by an overlapping event of its kind, and each event finds one label at most."""
+    labels = sorted(labels, key=lambda label: label.end_frame)
+    wanted = [label for label in labels if label.kind in kinds]
+    unsure = [label for label in labels if label.kind in UNSURE]
+    found = false = 0
+    for event in sorted(events, key=lambda event: event.end_frame):
+        if event.kind not in kinds:
+            continue
+        match = next((label for label in wanted if label.kind == event.kind and _overlap(event, label)), None)
+        if match is not None:
+            wanted.remove(match)
+            found += 1
+        elif not any(event.kind in UNSURE[label.kind] and _overlap(event, label) for label in unsure):
+            false += 1
+    return Score(found, len(wanted), false)
+
+
+def events_of(monitor: DriverMonitor, frames: Iterable[tuple[int, float, np.ndarray]]) -> list[Event]:
+    """All the events of one clip, given as (number, time_s, image)."""
+    monitor.reset()
+    events = [event for _, time_s, image in frames for event in monitor.process(image, time_s).events]
+    return sorted([*events, *monitor.finish()], key=lambda event: event.start_frame)
+
+
+def score_clips(
+    videos: Iterable[PathLike],
+    model: PathLike | None = None,
+    kinds: Collection[str] = tuple(EventKind),
+    **monitor_options: Any,
+) -> Score:
+    """Run a `DriverMonitor` with this landmark model over videos, each with its labels in a .csv beside it."""
+    from ..video import VideoReader
+    from .monitor import DriverMonitor
+
+    clips = [(video, read_labels(Path(video).with_suffix(".csv"))) for video in videos]
+    total = Score()
+    with DriverMonitor(model=model, **monitor_options) as monitor:
+        for video, labels in clips:
+            with VideoReader(video) as frames:
+                total += score(events_of(monitor, frames), labels, kinds)
+    return total
+
+
+def _overlap(event: Event, label: Label) -> bool:
+    return (
+        event.start_frame - SLACK_FRAMES <= label.end_frame
+        and label.start_frame <= event.end_frame + SLACK_FRAMES
+    )
+
+
+def _ratio(right: int, wrong: int) -> float:
+    return right / (right + wrong) if right + wrong else 1.0

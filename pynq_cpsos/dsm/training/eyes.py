@@ -1,0 +1,85 @@
+"""The eye model's examples.
+
+Its points: both corners, the middle of each lid, and a flag. The flag lies midway between the corners of an
+eye that can be seen, and `HIDDEN_PX` below that where it cannot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ...video import cv2
+from ..parts import EYE, HIDDEN_PX
+from .faces import LabelledFace
+from .patches import Source, cut_source
+
+MIN_WIDTH_PX = 17  # narrower is the far eye of a turned head, which the monitor does not use
+_HIDDEN = np.array([-12, 12, -3j, 3j, HIDDEN_PX * 1j])
+
+
+def eye_sources(faces: Iterable[LabelledFace]) -> list[Source]:
+    sources = []
+    for face in faces:
+        for points in face.eyes:
+            left, right, _, lower = points
+            source = cut_source(
+                EYE, face.fit, (left + right + 2 * lower) / 4, np.append(points, (left + right) / 2)
+            )
+            if (source.points[1] - source.points[0]).real > MIN_WIDTH_PX:
+                sources.append(source._replace(points=_HIDDEN) if face.sunglasses else source)
+    return sources
+
+
+def vary_the_eye(source: Source, rng: np.random.Generator) -> Source:
+    """The stills have few shut eyes, and few hidden ones."""
+    if source.points is _HIDDEN:
+        return source
+    chance = rng.random()
+    return _lower_the_lid(source, rng) if chance < 0.42 else _cover(source, rng) if chance < 0.52 else source
+
+
+def _cover(source: Source, rng: np.random.Generator) -> Source:
+    """A dark lens, a glare, or something the colour of skin."""
+    skin = float(np.median(source.picture))
+    level = rng.choice([0.15 * skin, 0.3 * skin, skin, 240])
+    cells = int(rng.integers(3, 9))
+    shading = cv2.resize(rng.normal(0, rng.uniform(0, 12), (cells, cells)), source.picture.shape)
+    reach = rng.choice([1, 1, 3])
+    mask = source.ellipse(
+        complex(*rng.normal((0, 2), 2)), reach * rng.uniform(17, 27), reach * rng.uniform(11, 20)
+    )
+    return source.repainted(source.picture + mask * (level + shading - source.picture))._replace(
+        points=_HIDDEN
+    )
+
+
+def _lower_the_lid(source: Source, rng: np.random.Generator) -> Source:
+    """Shut an open eye, wholly or partly, by drawing the upper lid and its lashes down over it."""
+    left, right, upper, lower, flag = source.points
+    gap, width = (lower - upper).imag, (right - left).real
+    if gap < 0.18 * width:
+        return source
+    closure = min(rng.uniform(0.3, 1.9), 1.0)
+    x, y = source.grid()
+    along = np.clip((x - left.real) / width, 0, 1)
+    chord, arch = left.imag + along * (right - left).imag, 4 * along * (1 - along)
+    top, bottom = (chord + arch * (lid.imag - (left + right).imag / 2) for lid in (upper, lower))
+    edge = top + closure * (bottom - top)
+
+    # The band from the brow to just under the lashes is stretched down; the lashes keep their thickness.
+    lashes, brow = rng.uniform(0.5, 2.0), top - rng.uniform(0.2, 0.4) * width
+    stretched = brow + (y - brow) * (top - lashes - brow) / (edge - lashes - brow)
+    rows = np.where(y < edge - lashes, stretched, y - edge + top)
+    picture = source.sample(x, np.where((y > brow) & (y < edge + 0.5), rows, y)).astype(np.float32)
+
+    # A lowered lid unfolds skin that was hidden, about as light as that under the eye.
+    skin = source.sample(x, bottom + 0.25 * width).astype(np.float32)
+    skin = cv2.blur(skin, (9, 1)) * rng.uniform(0.75, 1.1)
+    unfolded = np.clip(y - top + 2, 0, 3) / 3 * np.clip(edge - lashes - y, 0, 2) / 2 * np.sqrt(arch)
+    picture += (skin - picture) * unfolded * rng.uniform(0.2, 1.0)
+    line = np.exp(-np.square((y - edge) / rng.uniform(0.7, 1.8))) * np.sqrt(arch)
+    picture *= 1 - line * rng.uniform(0, 0.55) * closure
+    points = np.array([left, right, upper + closure * 0.93 * (lower - upper), lower, flag])
+    return source.repainted(picture)._replace(points=points)
