@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from pynq_cpsos import options
 from pynq_cpsos.dsm.settings import DETECTORS
 from pynq_cpsos.errors import CheckError, InputError
 
@@ -22,7 +23,7 @@ _PRODUCTS = 256
     help="For the outputs.",
 )
 @click.option("--detector", type=click.Choice(DETECTORS), default=DETECTORS[0], show_default=True)
-@click.option("--backend", default="auto", show_default=True, metavar="NAME", help="See `cpsos info`.")
+@options.backend
 def demo(folder: Path, detector: str, backend: str) -> None:
     """Watch a synthetic driver, and multiply a batch of polynomials."""
     try:

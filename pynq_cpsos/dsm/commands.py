@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
 import threading
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pynq_cpsos import options as shared_options
 from pynq_cpsos.dsm.settings import DETECTORS, Settings
 
 if TYPE_CHECKING:
@@ -36,8 +38,8 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option("--detector", type=click.Choice(DETECTORS), default=DETECTORS[0], show_default=True)
 @click.option("--model", type=_PATH, metavar="FILE", help="A 68-point model to use in place of dlib's.")
 @click.option("--precision", type=click.Choice(["float32", "int8"]), help="Of the landmark model's leaves.")
-@click.option("--backend", default="auto", show_default=True, metavar="NAME", help="See `cpsos info`.")
-@click.option("--xclbin", type=_PATH, metavar="FILE", help="The board's overlay.")
+@shared_options.backend
+@shared_options.xclbin
 @click.option(
     "--results", type=_PATH, metavar="FOLDER", help=f"For many videos.  [default: {DEFAULT_RESULTS}]"
 )
@@ -127,7 +129,10 @@ def _watch_one(
             )
     stdout_is_data = as_json or (events is not None and str(events).startswith("/dev/"))
     click.echo(repr(summary), err=stdout_is_data)
-    sys.stdout.flush()  # click ends quietly here if the reader of a pipe has left
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has left, and Python would complain of it at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if stop.is_set() and summary.stopped_early:
         sys.exit(_INTERRUPTED)
 

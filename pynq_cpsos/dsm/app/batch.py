@@ -63,7 +63,10 @@ class Batch:
             self.outcomes[video] = Outcome(names[video], earlier, skipped=earlier is not None)
 
     def run(
-        self, jobs: int | None = None, scheduler: str | None = None, on_done: Callable[[Outcome], None] = id
+        self,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        on_done: Callable[[Outcome], object] = lambda _: None,
     ) -> None:
         # Workers write here, so whatever a killed one leaves behind goes with the folder.
         scratch = self.folder / f".work-{secrets.token_hex(4)}"

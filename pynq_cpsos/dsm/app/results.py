@@ -9,10 +9,10 @@ import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pynq_cpsos import __version__
 from pynq_cpsos.dsm.app.summary import Summary
 from pynq_cpsos.dsm.app.worker import Options
 from pynq_cpsos.errors import InputError
@@ -123,7 +123,7 @@ def recipe_of(options: Options) -> dict[str, Any]:
     recipe = {
         **dataclasses.asdict(options.settings),
         **{name: getattr(options, name) for name in ("detector", "model", "precision", "fps")},
-        "package": version("pynq-cpsos"),
+        "package": __version__,
     }
     return {
         name: [str(value), _stamp(Path(value))] if value and name.endswith("model") else value

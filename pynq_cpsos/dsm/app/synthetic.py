@@ -47,7 +47,7 @@ def frames() -> Iterator[Frame]:
         canvas = _portrait().copy()
         canvas[_FACE] = _face(shut, _presence(EventKind.YAWN, number, 9))
         time_s = number / FPS
-        sway = cv2.getRotationMatrix2D((400, 420), 2.5 * math.sin(0.9 * time_s), 1.0)
+        sway = np.asarray(cv2.getRotationMatrix2D((400, 420), 2.5 * math.sin(0.9 * time_s), 1.0), float)
         sway[:, 2] += (-80 + 14 * math.sin(0.6 * time_s), -25 + 5 * math.sin(1.3 * time_s))
         image = cv2.warpAffine(canvas, sway, SIZE, borderMode=cv2.BORDER_REFLECT)
         if _presence(EventKind.NO_FACE, number, 0):  # a hand over the lens

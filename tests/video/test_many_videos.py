@@ -1,0 +1,220 @@
+import csv
+import multiprocessing
+import os
+import shutil
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from pynq_cpsos.dsm.app import cluster
+from pynq_cpsos.dsm.app.batch import Batch
+from pynq_cpsos.dsm.app.results import find_videos
+from pynq_cpsos.dsm.app.worker import Failure, Options
+from pynq_cpsos.dsm.settings import Settings
+from pynq_cpsos.errors import InputError
+from pynq_cpsos.video import VideoWriter
+from tests.support import cpsos
+
+
+def table(path):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder, pattern="*.csv"):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob(pattern)}
+
+
+def write_clip(path, images):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with VideoWriter(path, 25) as clip:
+        for image in images:
+            clip.write(image)
+
+
+@pytest.fixture(scope="module")
+def finished(opening, tmp_path_factory):
+    """A fleet's folder, with a bad file, after one run on two workers."""
+    root = tmp_path_factory.mktemp("fleet")
+    write_clip(root / "videos/cab 1/day.mp4", opening)
+    write_clip(root / "videos/cab 2/day.mp4", opening[:55])
+    write_clip(root / "videos/=1+1 é.MOV", opening[:20])
+    (root / "videos/broken.mp4").write_text("not a video")
+    (root / "videos/notes.txt").write_text("not even named like one")
+    (root / "videos/._day.mp4").write_text("left by a Mac")
+    arguments = ["--results", root / "out", "--jobs", 2, "--save", "video", "--events", root / "all.csv"]
+    return root, cpsos("dsm", root / "videos", *arguments)
+
+
+@pytest.fixture
+def fleet(finished, tmp_path):
+    """A copy to change, as after moving the folders to another disk."""
+    shutil.copytree(finished[0], tmp_path, dirs_exist_ok=True)
+    (tmp_path / "videos/broken.mp4").unlink()
+    return tmp_path
+
+
+def test_results_for_each_video_past_a_bad_one(finished):
+    root, result = finished
+    assert result.exit_code == 1
+    assert "broken.mp4 is not a video" in result.output
+    assert "3 done, 0 skipped as finished, 1 failed" in result.output
+    assert [
+        (row["file"], row["status"], row["frames"], row["blink"]) for row in table(root / "out/summary.csv")
+    ] == [
+        ("'=1+1 é.MOV", "ok", "20", "0"),
+        ("broken.mp4", "failed", "", ""),
+        ("cab 1/day.mp4", "ok", "90", "2"),
+        ("cab 2/day.mp4", "ok", "55", "1"),
+    ]
+    assert [row["file"] for row in table(root / "all.csv")] == ["cab 1/day.mp4"] * 2 + ["cab 2/day.mp4"]
+    assert sorted(path.name for path in (root / "out/cab 1").iterdir()) == [
+        f"day.mp4.{ending}" for ending in ("events.csv", "marked.mp4", "result.json")
+    ]
+    assert not list((root / "out").glob(".*"))
+
+
+def test_a_video_among_many_gets_the_events_that_it_gets_alone(finished, tmp_path):
+    root, _ = finished
+    cpsos("dsm", root / "videos/cab 2/day.mp4", "--events", tmp_path / "alone.csv")
+    assert (tmp_path / "alone.csv").read_bytes() == (root / "out/cab 2/day.mp4.events.csv").read_bytes()
+
+
+def test_a_second_run_skips_what_is_finished_and_still_sums_it_up(fleet):
+    earlier = [row for row in table(fleet / "out/summary.csv") if row["status"] == "ok"]
+    result = cpsos("dsm", fleet / "videos", "--results", fleet / "out")
+    assert (result.exit_code, table(fleet / "out/summary.csv")) == (0, earlier)
+    assert "0 done, 3 skipped" in result.output
+
+
+def due(fleet, options=None, **more):
+    batch = Batch([fleet / "videos"], fleet / "out", options or Options(), **more)
+    return [str(outcome.name) for outcome in batch.outcomes.values() if not outcome.skipped]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda fleet: shutil.copy(fleet / "videos/cab 1/day.mp4", fleet / "videos/cab 2/day.mp4"),
+        lambda fleet: (fleet / "out/cab 2/day.mp4.events.csv").unlink(),
+        lambda fleet: (fleet / "out/cab 2/day.mp4.result.json").write_text('{"version": 1, "vid'),
+        lambda fleet: (fleet / "out/cab 2/day.mp4.result.json").write_text("[]"),
+    ],
+)
+def test_a_changed_video_or_a_damaged_result_is_done_again(fleet, change):
+    change(fleet)
+    assert due(fleet) == ["cab 2/day.mp4"]
+
+
+def test_other_options_mean_other_results(fleet):
+    assert due(fleet, Options(backend="cpu"), marked=True) == []
+    for options in (Options(fps=10), Options(detector="hog"), Options(settings=Settings(yawn_s=2))):
+        assert len(due(fleet, options)) == 3
+    assert len(due(fleet, reports=True)) == len(due(fleet, again=True)) == 3
+
+
+def test_a_namesake_does_not_replace_another_videos_results(fleet):
+    earlier = contents(fleet / "out/cab 1", "*")
+    assert cpsos("dsm", fleet / "videos/cab 2", "--results", fleet / "out/cab 1").exit_code == 0
+    assert earlier.items() <= contents(fleet / "out/cab 1", "*").items()
+    assert len(contents(fleet / "out/cab 1", "*.events.csv")) == 2
+
+
+def test_each_video_is_found_once_and_our_own_are_left_out(fleet):
+    (fleet / "videos/link.mp4").symlink_to(fleet / "videos/cab 1/day.mp4")
+    assert len(find_videos([fleet, fleet / "videos", fleet / "videos/cab 1/day.mp4"])) == 3
+    with pytest.raises(InputError, match="no video in"):
+        find_videos([fleet / "out"])
+
+
+def test_a_fault_of_the_set_up_is_told_once(fleet):
+    (fleet / "model.dat").write_text("not a model")
+    earlier = contents(fleet / "out")
+    result = cpsos(
+        "dsm", fleet / "videos", "--results", fleet / "out", "--model", fleet / "model.dat", "--jobs", 1
+    )
+    assert result.exit_code == 1
+    assert [line for line in result.output.splitlines() if "model.dat" in line] == result.output.splitlines()[
+        -1:
+    ]
+    assert contents(fleet / "out") == earlier
+
+
+def wait_for_a_half_written_video(folder, running):
+    while not list(folder.glob(".work-*/.*part*")):
+        assert not running.done(), running.result()
+        time.sleep(0.002)
+
+
+@pytest.mark.slow
+def test_a_worker_that_dies_costs_only_its_own_video(fleet, opening):
+    write_clip(fleet / "videos/long.mp4", opening * 20)
+    batch = Batch([fleet / "videos"], fleet / "new", Options(), marked=True)
+    others = multiprocessing.active_children()
+    with ThreadPoolExecutor() as thread:
+        running = thread.submit(batch.run, jobs=1)
+        wait_for_a_half_written_video(fleet / "new", running)
+        [worker] = set(multiprocessing.active_children()) - set(others)
+        worker.kill()
+        running.result()
+    assert [name for name, result, _ in batch.outcomes.values() if isinstance(result, Failure)] == [
+        Path("long.mp4")
+    ]
+    assert contents(fleet / "new", "*.events.csv") == contents(fleet / "out", "*.events.csv")
+    assert not list((fleet / "new").glob(".*"))
+
+
+@pytest.mark.slow
+def test_dask_with_a_worker_killed_midway_equals_a_serial_run(opening, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    for number in range(6):
+        write_clip(tmp_path / f"videos/{number}.mp4", (opening * 4)[: 300 - 40 * number])
+    (tmp_path / "videos/broken.mp4").write_text("not a video")
+
+    def run(name, *how):
+        events = tmp_path / name / "all.csv"
+        events.parent.mkdir()
+        return cpsos("dsm", tmp_path / "videos", "--results", events.parent, "--events", events, *how)
+
+    def kill_a_busy_worker():
+        while True:
+            for worker in list(local.workers.values()):
+                if any(".part" in file.path for file in psutil.Process(worker.pid).open_files()):
+                    os.kill(worker.pid, signal.SIGKILL)
+                    return worker.pid
+            assert not (tmp_path / "dask/summary.csv").exists()
+            time.sleep(0.01)
+
+    psutil = pytest.importorskip("psutil")
+    run("serial", "--jobs", 1)
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": tmp_path / "spill",
+    }
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as local,
+        ThreadPoolExecutor() as thread,
+    ):
+        killed = thread.submit(kill_a_busy_worker)
+        result = run("dask", "--scheduler", local.scheduler_address, "--save", "video")
+    assert killed.result()
+    assert "6 done, 0 skipped as finished, 1 failed" in result.output
+    assert contents(tmp_path / "dask") == contents(tmp_path / "serial")
+    assert len(table(tmp_path / "dask/all.csv")) >= 20
+    assert len(contents(tmp_path / "dask", "*.mp4")) == 6
+
+
+def test_a_scheduler_that_does_not_answer(fleet, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(cluster, "CONNECT_S", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        result = cpsos("dsm", fleet / "videos", "--results", fleet / "new", "--scheduler", address)
+    assert result.exit_code == 1
+    assert f"No Dask scheduler answers at {address}" in result.output
