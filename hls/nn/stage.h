@@ -15,7 +15,7 @@ struct Panel {
     int32_t v[PANEL];
 };
 
-// A sample's or result's bits take one element of a link each: v[0], and v[1] for a double's upper half.
+// Each value of a sample or a result takes one element of a link: v[0], and v[1] for a double's upper half.
 inline Panel raw_element(uint64_t bits) { return {{int32_t(uint32_t(bits)), int32_t(uint32_t(bits >> 32))}}; }
 
 inline uint64_t raw_bits(const Panel& element) {
@@ -33,7 +33,7 @@ constexpr int SPILL_PANELS = 512;
 constexpr int WORDS_PER_PANEL = PANEL / 4;
 static_assert(PANEL % 4 == 0 && TABLE_SIZE % PANEL == 0, "constants are read in whole words and panels");
 static_assert(TABLE_SIZE + INVERSE_SLOTS <= SPILL_PANELS * PANEL, "a softmax's tables are fetched together");
-static_assert(MAX_WIDTH <= SPILL_PANELS * PANEL, "a vector's scales are fetched together");
+static_assert(2 * MAX_WIDTH <= SPILL_PANELS * PANEL, "the input's scales and centres are fetched together");
 static_assert(2 * KNOTS <= TABLE_SIZE && TABLE_SLOTS <= TABLE_SIZE, "both kinds of table fit");
 
 class Stage {
@@ -268,12 +268,14 @@ private:
 
     template <typename In>
     void load_automatic(In& in) {
-        const int scales = fetch(0, panels_in(step_[STEP_WIDTH]));
+        const int place = fetch(0, 2 * panels_in(step_[STEP_WIDTH]));
         int32_t peak = 0;
         for (int column = 0; column < step_[STEP_WIDTH]; ++column) {
 #pragma HLS pipeline II=1
 #pragma HLS loop_tripcount max=MAX_WIDTH
-            const float x = same_bits<float>(in.read().v[0]) * single_power(constant(scales, column));
+            const int scale = constant(place + column / PANEL, column);
+            const float centre = same_bits<float>(constant(place + column / PANEL + 1, column));
+            const float x = (same_bits<float>(in.read().v[0]) - centre) * single_power(scale);
             if (magnitude_bits(x) > peak) peak = magnitude_bits(x);
             put(column, same_bits<int32_t>(x));
         }

@@ -22,6 +22,7 @@ from .spec import MANTISSA_BITS, Step
 Reals = NDArray[np.float64]
 
 MAX_SCALE_BITS = 30
+MAX_CENTRE = 2.0**40
 MAX_CONSTANT_EXPONENT = 20  # keeps the CPU kernel's float32 sums finite
 ROUNDING_MARGIN = 1.01  # rounding 4,096 products and their weights adds under 0.2% of the range
 LEAST_REACH = 2.0 ** (spec.MIN_EXPONENT + MANTISSA_BITS - 1)
@@ -30,9 +31,21 @@ USUAL_SPREAD_BITS = 3  # effects this near the median are noise of the estimate,
 
 def compile_network(outputs: Sequence[Layer]) -> Program:
     nodes = nodes_for(outputs, fold_affine=True)
+    _centre_input(nodes)
     scale_bits = _scale_bits(nodes)
     lowered = [_lower(node, scale_bits[node.source], scale_bits[i]) for i, node in enumerate(nodes)]
     return Program(nodes, *assemble(nodes, lowered), spec.AUTOMATIC)
+
+
+def _centre_input(nodes: list[Node]) -> None:
+    """Where the model begins by normalising, subtract the mean before rounding: 2024 +- 3 needs low bits."""
+    first, readers = nodes[0], [node for node in nodes[1:] if node.source == 0]
+    centre = first.parameters["centre"] = np.zeros(first.width)
+    if [node.kind for node in readers] == ["affine"] and not first.rectify:
+        scale, bias = readers[0].parameters["scale"], readers[0].parameters["bias"]
+        np.divide(-bias, scale, out=centre, where=np.abs(bias) < MAX_CENTRE * np.abs(scale))
+        centre[:] = centre.astype(np.float32)
+        bias += scale * centre
 
 
 def _scale_bits(nodes: list[Node]) -> list[Reals]:
@@ -46,7 +59,7 @@ def _scale_bits(nodes: list[Node]) -> list[Reals]:
         if not (unscaled[index] or curved or (pieces and pieces.ceiling)):
             smallest = 2.0**-MAX_SCALE_BITS
             wanted = np.rint(np.log2(np.clip(effects[index], smallest, 1 / smallest)))
-            bits[index] = wanted - np.clip(wanted, -USUAL_SPREAD_BITS, USUAL_SPREAD_BITS)
+            bits[index] = np.where(np.abs(wanted) > USUAL_SPREAD_BITS, wanted, 0)
         if node.kind == "dense":
             effect = (np.abs(node.parameters["weights"]) * 2 ** bits[index]).max(axis=1)
         elif pieces:
@@ -72,9 +85,8 @@ def _output_effect(node: Node) -> Reals:
 def _lower(node: Node, bits_in: Reals, bits_out: Reals) -> tuple[Step, Integers]:
     scale_in, scale_out = 2**bits_in, 2**bits_out
     if node.kind == "input":
-        return Step(spec.LOAD, 0, node.width, gain=_float_bits(1), reach=_float_bits(LEAST_REACH)), panels(
-            bits_out
-        )
+        step = Step(spec.LOAD, 0, node.width, gain=_float_bits(1), reach=_float_bits(LEAST_REACH))
+        return step, panels(bits_out, node.parameters["centre"].astype(np.float32).view(np.int32))
     if node.kind == "store":
         return Step(spec.STORE, node.source, node.width), panels(-bits_in)
     if node.kind == "dense":

@@ -84,6 +84,10 @@ class _Layer:
     def bias(self, integer: Vector) -> Vector:
         return integer.astype(self.real) * self.power(self.step.bias_exponent)
 
+    def column_of_panel(self, column: Vector, rows: int) -> Memory:
+        """A column's constants, PANEL apart, where each panel has so many rows."""
+        return self.constants.at((column & -PANEL) * rows + (column & (PANEL - 1)))
+
     # Vectors
 
     def read(self, row: Vector, column: Vector) -> Vector:
@@ -144,7 +148,8 @@ class _Layer:
 
             def scaled(column: Vector, row: Vector = row) -> Vector:
                 x = self.result.load(column * self.block + row)
-                return x * self.power(self.constants[column]) if self.automatic else x
+                panel = self.column_of_panel(column, rows=2)
+                return (x - panel[PANEL].view(np.float32)) * self.power(panel[0]) if self.automatic else x
 
             peak = Variable(lanes.full(0, np.int32))
             if self.automatic:
@@ -191,7 +196,7 @@ class _Layer:
             self.write(row, column, [running.value - anchor for running in row_sums])
 
     def piecewise(self, x: Vector, column: Vector, anchor: Vector) -> Vector:
-        panel = self.constants.at((column & -PANEL) * 3 + (column & (PANEL - 1)))
+        panel = self.column_of_panel(column, rows=3)
         factor = where(
             x > self.bias(self.step.threshold), self.factor(panel[PANEL]), self.factor(panel[2 * PANEL])
         )

@@ -90,7 +90,9 @@ class Layer:
         name: str = "batch_normalization",
     ) -> Layer:
         # In the arrays' own type and in hls4ml's order: the last bit can decide a floor.
-        gamma, beta, mean, variance = (_vector(name, v, self.width) for v in (gamma, beta, mean, variance))
+        gamma, beta, mean, variance = (
+            _vector(name, v, self.width, np.inf) for v in (gamma, beta, mean, variance)
+        )
         with np.errstate(all="ignore"):
             scale = gamma / np.sqrt(variance + epsilon)
             return self.affine(scale, beta - scale * mean, name)
@@ -170,10 +172,10 @@ def reading_model(path: Path, expected: str) -> Iterator[None]:
         ) from error
 
 
-def _finite(name: str, values: ArrayLike) -> Floats:
+def _finite(name: str, values: ArrayLike, limit: float = MAX_MAGNITUDE) -> Floats:
     array = np.asarray(values)
     array = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
-    if not np.all(np.abs(array) < MAX_MAGNITUDE):
+    if not np.all(np.abs(array) < limit):
         raise InputError(
             f"Layer {name!r} has a parameter that is NaN, infinite or above {MAX_MAGNITUDE:.0e}. "
             "Check that training converged."
@@ -181,8 +183,8 @@ def _finite(name: str, values: ArrayLike) -> Floats:
     return array
 
 
-def _vector(name: str, values: ArrayLike, width: int) -> Floats:
-    vector = _finite(name, values).ravel()
+def _vector(name: str, values: ArrayLike, width: int, limit: float = MAX_MAGNITUDE) -> Floats:
+    vector = _finite(name, values, limit).ravel()
     if vector.size not in (1, width):
         raise InputError(
             f"Layer {name!r} has {vector.size} parameters for {width} values. "

@@ -234,7 +234,14 @@ class StreamingNetOverlay(Overlay):
     ) -> Iterator[Prediction]:
         done = 0
         for x, leading in self._gather(items, batch):
-            results = self._run(x, overflows, done)
+            try:
+                results = self._run(x, overflows, done)
+            except InputError:
+                if leading is None:  # deliver those before the sample that was refused
+                    yield from (
+                        self._split(self._run(row[None], overflows, i), ()) for i, row in enumerate(x, done)
+                    )
+                raise
             done += len(x)
             if leading is not None:
                 yield self._split(results, leading)

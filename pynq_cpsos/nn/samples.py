@@ -18,6 +18,7 @@ from ..tables import Row, parse_number, read_rows
 _log = logging.getLogger(__name__)
 
 BATCH_VALUES = 1 << 17
+MISSING = {"na", "n/a", "#n/a", "null", "none", "?", "-"}
 # pandas heads unnamed columns 0, 1, 2, ... From this many on, that is no sample.
 SURE_COLUMN_NUMBERS = 8
 
@@ -64,14 +65,14 @@ def _text_rows(path: Path, width: int) -> Iterator[Row]:
     """The rows under any title and header, each with `width` cells."""
 
     def starts_table(row: Row) -> bool:
-        # A row that is partly numbers is data with a fault, and must not pass for a header.
-        numbers = sum(_number(cell) is not None for cell in row.cells)
-        if row.separator == " " and any(mark in cell for cell in row.cells for mark in ";|"):
+        """A row of numbers, faulty or not. If that passed for a header, results would be a row short."""
+        if any(mark in cell for cell in row.cells for mark in ";|\t"):
             return False
-        return (
-            numbers >= 1
-            and (numbers >= width / 2 or numbers == len(row.cells) > 1)
-            and len(row.cells) >= min(width, 2)
+        numeric = sum(_number(cell) is not None or cell.lower() in MISSING for cell in row.cells)
+        if len(row.cells) == 1 < width:  # a lone number, but not "1,5" before the comma has been tried
+            return numeric == 1 and "," not in row.cells[0]
+        return numeric > len(row.cells) / 2 or (
+            numeric > 0 and len(row.cells) == width and row.separator != " "
         )
 
     rows = read_rows(path, starts_table, f"rows of {width} numbers, or a file whose name ends in .npy")

@@ -21,7 +21,7 @@ UNUSABLE = MAX_STEPS
 COUNTS = MAX_STEPS + 4
 
 # `Step.kind`, and that kind's constants. All are int32, in rows of PANEL.
-LOAD = 0  # for each input, the power of two that scales it
+LOAD = 0  # automatic formats, for each panel: powers of two that scale, float32 centres to subtract first
 DENSE = 1  # for each panel: biases, then a row of weights for each input
 PIECEWISE = 2  # for each panel: biases, factors above the threshold, factors up to it
 LOOKUP = 3  # a table; the result is its entry plus `slope` times the input's positive part
