@@ -1,0 +1,1 @@
+"""Speed-limit signs: FFT correlation finds candidates, a reader names them, and frames vote."""

@@ -1,0 +1,97 @@
+"""Stage four: follow each sign from frame to frame, and report it once, when it has gone."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pynq_cpsos.signs.results import Sighting, Sign
+
+PATIENCE_S = 2.0  # a sign may be hidden for this long, by a lorry or a wiper
+LEAST_VOTES = 3
+MAJORITY = 0.5
+
+
+def _width(sign: Sign) -> int:
+    return sign.box[2] - sign.box[0] + 1
+
+
+@dataclass(eq=False)
+class _Ballot:
+    """The votes for one physical sign. A vote weighs its score times the sign's width: nearer is surer."""
+
+    start_frame: int
+    start_s: float
+    last: Sign
+    end_frame: int = 0
+    end_s: float = 0.0
+    weights: dict[int, float] = field(default_factory=dict)
+    votes: Counter[int] = field(default_factory=Counter)
+    best: dict[int, Sign] = field(default_factory=dict)
+
+    def add(self, sign: Sign, frame: int, time_s: float) -> None:
+        self.last, self.end_frame, self.end_s = sign, frame, time_s
+        self.weights[sign.speed] = self.weights.get(sign.speed, 0) + sign.score * _width(sign)
+        self.votes[sign.speed] += 1
+        self.best[sign.speed] = max(sign, self.best.get(sign.speed, sign), key=lambda one: one.score)
+
+    def leader(self) -> int:
+        return max(self.weights, key=self.weights.__getitem__)
+
+    def claim(self, sign: Sign, frame: int) -> tuple[int, int, float] | None:
+        """How well `sign` continues this one, least being best: same speed, then latest, then nearest."""
+        moved = [new - old for new, old in zip(sign.box, self.last.box, strict=True)]
+        widths = (
+            math.hypot(moved[0] + moved[2], moved[1] + moved[3]) / 2 / max(_width(sign), _width(self.last))
+        )
+        growth, gap = _width(sign) / _width(self.last), frame - self.end_frame
+        if sign.speed in (self.last.speed, self.leader()):
+            # Signs grow as they come nearer, so a much smaller one is the next along the road.
+            return (0, gap, widths) if widths < 5 + gap / 2 and growth > 0.65 else None
+        # Another speed is a misreading only if it carries straight on from the last.
+        return (1, gap, widths) if widths < 0.8 and 0.75 < growth < 1.5 and gap <= 10 else None
+
+    def result(self) -> Sighting | None:
+        speed = self.leader()
+        if self.votes[speed] < LEAST_VOTES or self.weights[speed] <= MAJORITY * sum(self.weights.values()):
+            return None
+        span = (self.start_frame, self.end_frame, self.start_s, self.end_s)
+        return Sighting(speed, *span, self.votes[speed], self.best[speed].score, self.best[speed].box)
+
+
+class Vote:
+    """Give `add` the signs of each frame in turn, and call `finish` after the last."""
+
+    def __init__(self) -> None:
+        self._open: list[_Ballot] = []
+
+    def add(self, signs: Iterable[Sign], frame: int, time_s: float) -> list[Sighting]:
+        """Count one frame's signs. Returns the signs that have now been out of sight for long enough."""
+        # However slow the frames, a sign must be missed at least once before it has gone.
+        gone = self._close(
+            [one for one in self._open if time_s - one.end_s > PATIENCE_S and frame - one.end_frame > 1]
+        )
+        waiting, free = list(signs), list(self._open)
+        pairs = [
+            (rank, ballot, sign) for ballot in free for sign in waiting if (rank := ballot.claim(sign, frame))
+        ]
+        for _, ballot, sign in sorted(pairs, key=lambda pair: pair[0]):
+            if ballot in free and sign in waiting:
+                free.remove(ballot)
+                waiting.remove(sign)
+                ballot.add(sign, frame, time_s)
+        for sign in waiting:
+            self._open.append(_Ballot(frame, time_s, sign))
+            self._open[-1].add(sign, frame, time_s)
+        return gone
+
+    def finish(self) -> list[Sighting]:
+        """The signs that were still in sight, or lately so, at the end."""
+        return self._close(self._open)
+
+    def _close(self, ballots: list[_Ballot]) -> list[Sighting]:
+        self._open = [ballot for ballot in self._open if ballot not in ballots]
+        results = [ballot.result() for ballot in sorted(ballots, key=lambda ballot: ballot.end_frame)]
+        return [result for result in results if result]
