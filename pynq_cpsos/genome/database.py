@@ -208,6 +208,7 @@ class GenomeDatabase:
             (self.signatures.whitening, (count, TETRAMER_COLUMNS, TETRAMER_COLUMNS)),
             (self.signatures.signature, (count, TETRAMER_COLUMNS)),
             (self.signatures.typical, (count, len(LENGTHS), 2)),
+            (self.signatures.islands, (count,)),
         ]
         if isinstance(self.encoding, KmerEncoding):
             shapes += [

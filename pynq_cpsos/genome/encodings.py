@@ -123,7 +123,7 @@ class BaseEncoding:
     def read_scorer(self, score: Scorer) -> ReadScorer:
         """There are only 65,536 windows, so the kernel scores each once and reads look them up."""
         every_window = self.values[np.indices((4,) * WINDOW).reshape(WINDOW, -1).T]
-        table = np.ascontiguousarray(score(every_window))
+        table = np.concatenate([np.ascontiguousarray(score(part)) for part in np.split(every_window, 16)])
         return lambda batch, _: sum_over_windows(batch.letters, batch.bounds, WINDOW, table)
 
 

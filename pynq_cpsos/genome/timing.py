@@ -1,6 +1,6 @@
 """The jobs that `cpsos bench genome` times."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ def time_jobs(som: SOMOverlay) -> Iterator[dict[str, Any]]:
     reads = [read for genome in genomes.values() for read in sample_reads(genome, 10_000, 50)]
 
     count = vectors[..., 0].size
-    jobs = [
+    jobs: list[tuple[str, str, int, Callable[[], object]]] = [
         *(
             (f"train fp32, {name}", "vector", count, partial(som.train, vectors, mapping=name))
             for name in MAPPINGS

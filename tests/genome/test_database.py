@@ -69,6 +69,15 @@ def test_a_left_out_organism_is_unknown_even_with_no_rival(genomes, count):
     assert labels[20:] == ["unknown"] * 30  # the first two genomes are close relatives
 
 
+def test_a_whole_genome_sets_its_own_limit_by_its_islands():
+    host, relative = synthetic_genomes(2, 1_100_000).values()
+    plain = GenomeDatabase.train({"host": [host[:1_000_000]]})
+    patchy = GenomeDatabase.train({"host": [host[:1_000_000], random_dna(50_000, gc=0.3)]})
+    own, foreign = (sample_reads(genome[1_000_000:], 10_000, 40) for genome in (host, relative))
+    assert plain.identify(own).labels == patchy.identify(own).labels == ["host"] * 40
+    assert plain.identify(foreign).misfits.mean() > 1.5 * patchy.identify(foreign).misfits.mean()
+
+
 def test_a_relative_that_gets_through_is_doubted_in_the_summary(trial):
     database = GenomeDatabase.train(first(trial.training, 1))
     own, relative = (database.identify(trial.reads[i : i + 30], max_misfit=9) for i in (0, 30))
