@@ -1,7 +1,10 @@
 """Where our files are, and how to write users' files without losing any."""
 
 import os
+import re
 import secrets
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,6 +60,12 @@ def replacing(path: PathLike) -> Iterator[Path]:
     if _is_stream(Path(path)):
         yield Path(path)
         return
+    if _is_open_file(Path(path)):
+        with tempfile.NamedTemporaryFile(suffix=Path(path).suffix) as spool:
+            yield Path(spool.name)
+            with Path(spool.name).open("rb") as written, Path(path).open("ab") as destination:
+                shutil.copyfileobj(written, destination)
+        return
     target = Path(path).resolve()
     scratch = target.with_name(f".{target.stem[:40]}.{secrets.token_hex(4)}.part{Path(path).suffix}")
     try:
@@ -82,6 +91,11 @@ def spreadsheet_text(text: str) -> str:
 def _is_stream(path: Path) -> bool:
     """Pipes and devices, such as /dev/stdout, are written in place: renaming would destroy them."""
     return path.is_char_device() or path.is_fifo()
+
+
+def _is_open_file(path: Path) -> bool:
+    """With `>> log`, /dev/stdout is a file whose earlier content must survive."""
+    return re.fullmatch(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+", str(path)) is not None
 
 
 def _identity(path: Path) -> object:

@@ -8,18 +8,18 @@ from .runtime.backends import NAMES
 
 INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
-_BACKEND = click.Choice(("auto", *NAMES), case_sensitive=False)
+BACKEND = click.Choice(("auto", *NAMES), case_sensitive=False)
 
 backend = click.option(
     "--backend",
-    type=_BACKEND,
+    type=BACKEND,
     default="auto",
     help="Where the kernel runs. auto: the FPGA if it can, else cpu.",
 )
 backends = click.option(
     "--backend",
     "backends",
-    type=_BACKEND,
+    type=BACKEND,
     multiple=True,
     default=("auto",),
     help="Repeat it to compare several.",

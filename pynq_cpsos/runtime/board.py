@@ -29,6 +29,10 @@ def name() -> str | None:
     return _board_in(" ".join([*texts, os.environ.get("BOARD", "")]))
 
 
+def preferred_backend() -> str:
+    return "pynq" if is_present() and importlib.util.find_spec("pynq") else "xrt"
+
+
 def require_access() -> None:
     if not is_present():
         raise UnavailableError(
@@ -63,13 +67,18 @@ def installed_xclbins() -> list[Path]:
     return list(dict.fromkeys(path.resolve() for path in [*ours, *others] if path.is_file()))
 
 
-def find_xclbin(kernel: Kernel, given: PathLike) -> Xclbin:
-    """The file at a path, or the installed one of that name, once it is known to fit `kernel`."""
+def locate_xclbin(given: PathLike) -> Path:
+    """The file at a path, or else the installed one of that name."""
     path = Path(given).expanduser()
     if not path.exists() and path.name == str(given):
         names = path.name, f"{path.stem}.{(name() or '').upper()}.xclbin"
         path = next((each for each in installed_xclbins() if each.name in names), path)
-    xclbin = Xclbin.read(path.absolute())
+    return path.absolute()
+
+
+def find_xclbin(kernel: Kernel, given: PathLike) -> Xclbin:
+    """A named file, once it is known to fit `kernel`."""
+    xclbin = Xclbin.read(locate_xclbin(given))
     xclbin.unit_for(kernel)
     return xclbin
 

@@ -1,7 +1,5 @@
 """The choice of back end."""
 
-import importlib.util
-
 from ..errors import CpsosError, InputError, UnavailableError, import_extra
 from ..files import PathLike
 from . import board
@@ -31,7 +29,7 @@ def open_launcher(
 def _automatic(kernel: Kernel, xclbin: PathLike | None, limits: Limits) -> tuple[Launcher, str, str]:
     if xclbin is not None:
         board.find_xclbin(kernel, xclbin)  # a file that was named must fit, on a laptop too
-    name = "pynq" if board.is_present() and importlib.util.find_spec("pynq") else "xrt"
+    name = board.preferred_backend()
     try:
         return open_launcher(kernel, name, xclbin, limits)[0], name, "chosen as a matching xclbin is there"
     except CpsosError as error:

@@ -4,6 +4,7 @@ import textwrap
 
 import numpy as np
 
+from ..errors import UnavailableError
 from .kernel import Direction, Kernel, Pointer, Scalar
 
 
@@ -26,6 +27,12 @@ def spec_header(kernel: Kernel) -> str:
     parameters = ",\n    ".join(f"{parameter_type(each)} {each.name}" for each in kernel.arguments)
     lines += ["", "}  // namespace spec", "", f'extern "C" void {kernel.name}(\n    {parameters});', ""]
     return "\n".join(lines)
+
+
+def require_current_header(kernel: Kernel) -> None:
+    header = kernel.source.with_name("spec.h")
+    if not header.exists() or header.read_text() != spec_header(kernel):
+        raise UnavailableError(f"{header} does not match the description in spec.py. Run `make generate`.")
 
 
 def parameter_type(argument: Pointer | Scalar) -> str:

@@ -96,7 +96,7 @@ class DeviceLauncher:
             try:
                 self._recover()
             except DeviceError as error:
-                _log.warning("%s Its buffers stay allocated until this process ends.", error)
+                _log.warning("%s Its buffers stay allocated until this process ends.", str(error))
                 _quarantine.append(self._memory)
             else:
                 self._memory.close()

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -73,7 +73,7 @@ class ControlBlock:
         write(CONTROL, START)
 
     def wait(self) -> None:
-        status = self._poll(DONE | BUS_ERROR)
+        status = self._poll(lambda status: status & (DONE | BUS_ERROR))
         self.running = False
         if status & BUS_ERROR:
             raise DeviceError(
@@ -81,31 +81,26 @@ class ControlBlock:
                 "for this board, with its ports connected to DDR."
             )
 
-    def settle(self) -> bool:
-        """Whether the kernel came to rest by its deadline. Ctrl-C may have struck at any line above."""
+    def settle(self) -> None:
+        """Clear `running` if the kernel comes to rest by its deadline. Ctrl-C may have struck anywhere."""
         with suppress(DeviceTimeoutError):
-            # Reading clears DONE under ap_ctrl_hs, so an interrupted wait may have used it up.
-            while self._poll(DONE | IDLE) & (START | DONE | IDLE) != IDLE:
-                self._check_deadline()
+            # Not DONE: under ap_ctrl_hs reading clears it, so an interrupted wait may have used it up.
+            self._poll(lambda status: status & (START | DONE | IDLE) == IDLE)
             self.forget()
-        return not self.running
 
-    def _poll(self, flags: int) -> int:
-        while not (status := self._mmio.read(CONTROL)) & flags:
-            # Looked at once more after the deadline, in case this thread was not run for a while.
-            if time.monotonic() - self._began > self._timeout_s:
-                if (status := self._mmio.read(CONTROL)) & flags:
-                    break
-                self._check_deadline()
-            if (waited := time.monotonic() - self._began) > _SPIN_S:
+    def _poll(self, finished: Callable[[int], object]) -> int:
+        looks_after_deadline = 3  # this thread may not have run for a while, and settling takes two
+        while looks_after_deadline:
+            status = self._mmio.read(CONTROL)
+            if status & DONE and self._chained:
+                self._mmio.write(CONTROL, CONTINUE)  # the kernel stalls until it gets this
+            if finished(status):
+                return status
+            waited = time.monotonic() - self._began
+            if waited > _SPIN_S:
                 time.sleep(min(waited / 16, 0.01))
-        if status & DONE and self._chained:
-            self._mmio.write(CONTROL, CONTINUE)  # the kernel stalls until it gets this
-        return status
-
-    def _check_deadline(self) -> None:
-        if time.monotonic() - self._began > self._timeout_s + _SPIN_S:
-            raise timeout_error(self._name, self._timeout_s, "The next call resets the FPGA if need be.")
+            looks_after_deadline -= waited > self._timeout_s
+        raise timeout_error(self._name, self._timeout_s, "The next call resets the FPGA if need be.")
 
 
 class PynqDesign(Design):
@@ -132,7 +127,10 @@ class PynqDesign(Design):
         """A kernel has no abort, so one that hangs is reset by programming the same design again."""
         if not self.is_loaded():
             return
-        if not all([control.settle() for control in self._controls.values() if control.running]):  # noqa: C419
+        for control in self._controls.values():
+            if control.running:
+                control.settle()
+        if any(control.running for control in self._controls.values()):
             _log.warning("Programming %s again to stop a kernel that hangs.", self.xclbin.path.name)
             with self._programming():
                 self.pl.download()

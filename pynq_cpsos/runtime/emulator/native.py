@@ -17,7 +17,7 @@ from pathlib import Path
 
 from ...errors import DeviceError, UnavailableError
 from ...files import cache_folder, replacing, shipped_folder
-from ..header import parameter_type, spec_header
+from ..header import parameter_type, require_current_header
 from ..kernel import Kernel, Pointer
 from .ddr import Ddr
 
@@ -69,9 +69,7 @@ def _load(library: Path) -> tuple[Callable[..., bytes | None], threading.Lock]:
 
 def _build(kernel: Kernel) -> Path:
     folder, root = kernel.source.parent, shipped_folder("hls")
-    header = folder / "spec.h"
-    if not header.exists() or header.read_text() != spec_header(kernel):
-        raise UnavailableError(f"{header} does not match the description in spec.py. Run `make generate`.")
+    require_current_header(kernel)
     arguments = ", ".join(f"({parameter_type(each)})values[{i}]" for i, each in enumerate(kernel.arguments))
     entry = _ENTRY.format(
         source=kernel.source.name, count=len(kernel.arguments), name=kernel.name, arguments=arguments

@@ -1,0 +1,158 @@
+"""A kernel through pyxrt, for boards without PYNQ. It uses only what XRT 2.13 to 2.20 have in common."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ...errors import DeviceError, DeviceTimeoutError, UnavailableError
+from .. import board
+from ..fabric import Design
+from ..kernel import Kernel
+from ..xclbin import Xclbin
+from .base import Backend, Block
+from .failures import loading_error, memory_error, timeout_error
+
+# pyxrt holds the GIL while it waits, so other threads and Ctrl-C get their turn between slices.
+_WAIT_SLICE_MS = 2
+_UNDER_WAY = {f"ERT_CMD_STATE_{state}" for state in ("NEW", "QUEUED", "RUNNING", "SUBMITTED", "TIMEOUT")}
+
+
+def _import_pyxrt() -> ModuleType:
+    pynq = sys.modules.get("pynq")
+    if pynq is not None and "_active_device" in vars(pynq.Device):
+        # XRT has then fixed its settings, and would take a new xclbin without programming the FPGA.
+        raise UnavailableError("pynq already drives the FPGA in this process. Use backend='pynq' here.")
+    # On a platform without partial reconfiguration, XRT programs the FPGA only with this setting.
+    os.environ["Runtime.enable_flat"] = "true"  # noqa: SIM112
+    try:
+        import pyxrt
+    except ImportError as error:
+        raise UnavailableError(
+            f"pyxrt cannot be imported ({error}). It comes with the board's XRT: make the environment "
+            "with --system-site-packages, or add $XILINX_XRT/python to PYTHONPATH."
+        ) from error
+    return pyxrt
+
+
+class Run:
+    """One kernel's reused `pyxrt.run`. Calling the kernel instead would skip bad arguments in silence."""
+
+    def __init__(self, pyxrt: ModuleType, device: Any, uuid: Any, name: str) -> None:
+        self._name = name
+        self.kernel = pyxrt.kernel(device, uuid, name, pyxrt.kernel.exclusive)
+        self._run = pyxrt.run(self.kernel)
+        self._deadline = self._timeout_s = 0.0
+        self.running = False
+
+    def start(self, arguments: Sequence[Block | int], timeout_s: float) -> None:
+        for position, argument in enumerate(arguments):
+            self._run.set_arg(position, argument.handle if isinstance(argument, Block) else argument)
+        self._deadline, self._timeout_s, self.running = time.monotonic() + timeout_s, timeout_s, True
+        self._run.start()
+
+    def wait(self) -> None:
+        # pyxrt returns a failure as a state, and never raises it.
+        if (state := self._final_state()) != "ERT_CMD_STATE_COMPLETED":
+            raise DeviceError(f"{self._name} ended in {state}, so it has no result. `dmesg` may say why.")
+
+    def settle(self) -> None:
+        if self.running:
+            self._final_state()
+
+    def close(self) -> None:
+        """While a kernel object lives, XRT refuses another xclbin as busy."""
+        self._run = self.kernel = None
+        self.running = False
+
+    def _final_state(self) -> str:
+        while True:
+            late = time.monotonic() > self._deadline
+            if (state := self._run.wait(_WAIT_SLICE_MS).name) not in _UNDER_WAY:
+                self.running = False
+                return state
+            if late:
+                raise timeout_error(self._name, self._timeout_s, "XRT cannot stop it: if it hangs, reboot.")
+
+
+class XrtDesign(Design):
+    def __init__(self, xclbin: Xclbin, pyxrt: ModuleType) -> None:
+        super().__init__(xclbin)
+        self._pyxrt = pyxrt
+        self._runs: dict[str, Run] = {}
+        try:
+            self.device = pyxrt.device(0)
+            self._uuid = self.device.load_xclbin(str(xclbin.path))
+        except RuntimeError as error:
+            raise loading_error(xclbin, error) from error
+
+    def run(self, name: str) -> Run:
+        if name not in self._runs:
+            try:
+                self._runs[name] = Run(self._pyxrt, self.device, self._uuid, name)
+            except RuntimeError as error:
+                raise loading_error(self.xclbin, error) from error
+        return self._runs[name]
+
+    def is_loaded(self) -> bool:
+        return True  # XRT keeps other designs out while our kernels are open
+
+    def release(self) -> None:
+        for run in self._runs.values():
+            try:
+                run.settle()
+            except DeviceTimeoutError:
+                continue  # left open, so that its overlay goes on keeping its buffers
+            run.close()
+
+
+class XrtBackend(Backend):
+    def __init__(self, kernel: Kernel, xclbin: Xclbin) -> None:
+        super().__init__(board.FABRIC.lock)
+        self._pyxrt = pyxrt = _import_pyxrt()
+        self._to_device = pyxrt.xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE
+        self._from_device = pyxrt.xclBOSyncDirection.XCL_BO_SYNC_BO_FROM_DEVICE
+        self.variant = xclbin.unit_for(kernel).variant
+        self.description = f"{xclbin.path.name} in the FPGA, through pyxrt"
+        self._design = board.FABRIC.join(xclbin, XrtDesign, pyxrt)
+        try:
+            self._run = self._design.run(kernel.name)
+            self._bank = self._run.kernel.group_id(kernel.arguments.index(kernel.pointers[0]))
+        except BaseException:
+            board.FABRIC.leave()
+            raise
+
+    def allocate(self, nbytes: int) -> Block:
+        self._design.require_loaded()
+        try:
+            bo = self._pyxrt.bo(self._design.device, nbytes, self._pyxrt.bo.cacheable, self._bank)
+        except (RuntimeError, MemoryError) as error:
+            raise memory_error(nbytes, error) from error
+        return Block(np.frombuffer(bo.map(), np.uint8, nbytes), bo)
+
+    def free(self, block: Block) -> None:
+        """XRT frees a buffer with its last reference."""
+
+    def sync_to_device(self, block: Block, nbytes: int) -> None:
+        block.handle.sync(self._to_device, nbytes, 0)
+
+    def sync_from_device(self, block: Block, nbytes: int) -> None:
+        block.handle.sync(self._from_device, nbytes, 0)
+
+    def start(self, arguments: Sequence[Block | int], timeout_s: float) -> None:
+        self._design.require_loaded()
+        self._run.settle()  # another overlay may have left it running
+        self._run.start(arguments, timeout_s)
+
+    def wait(self) -> None:
+        self._run.wait()
+
+    def settle(self) -> None:
+        self._run.settle()
+
+    def close(self) -> None:
+        board.FABRIC.leave()

@@ -1,0 +1,55 @@
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from pynq_cpsos.runtime import board
+from tests.runtime.scale.spec import KERNEL
+
+
+@pytest.fixture
+def emulated(monkeypatch):
+    """A fresh emulated board, which every emu overlay of the test kernel then uses."""
+    pytest.importorskip("pynq")
+    from pynq_cpsos.runtime.emulator import backend
+
+    fresh = backend.EmulatedBoard()
+    for name in (backend.SHARED_BOARD, f"{KERNEL.name}/hls"):
+        monkeypatch.setitem(backend.BOARDS, name, fresh)
+    return fresh
+
+
+@pytest.fixture
+def zcu104(monkeypatch, tmp_path):
+    """Makes this machine look like a ZCU104 on which we are root. Nothing is behind its FPGA manager."""
+    manager, tree, overlays = tmp_path / "fpga0", tmp_path / "device-tree", tmp_path / "overlays"
+    for folder in (manager, tree, overlays / "zcu104"):
+        folder.mkdir(parents=True)
+    (tree / "model").write_text("ZynqMP ZCU104 RevC\0")
+    monkeypatch.setattr(board, "FPGA_MANAGER", manager)
+    monkeypatch.setattr(board, "DEVICE_TREE", tree)
+    monkeypatch.setattr(board, "overlay_folders", lambda: [overlays])
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setenv("XILINX_XRT", "/usr")
+    monkeypatch.setenv("Runtime.enable_flat", "false")
+    return SimpleNamespace(manager=manager, overlays=overlays / "zcu104")
+
+
+@pytest.fixture
+def pynq_board(emulated, zcu104, monkeypatch):
+    """That ZCU104, with the emulated device where pynq's own would be."""
+    emulated.teach(KERNEL, "hls")
+    monkeypatch.setattr("pynq_cpsos.runtime.backends.pynq.board_device", lambda: emulated.device)
+    return zcu104
+
+
+@pytest.fixture
+def xrt_board(emulated, zcu104, monkeypatch):
+    """That ZCU104, with a pyxrt that computes."""
+    from tests.runtime.pyxrt_stand_in import pyxrt_over
+
+    emulated.teach(KERNEL, "hls")
+    monkeypatch.setitem(sys.modules, "pyxrt", pyxrt_over(emulated))
+    monkeypatch.setattr(board, "preferred_backend", lambda: "xrt")
+    return zcu104

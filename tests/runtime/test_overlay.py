@@ -1,0 +1,148 @@
+"""What the base class promises on every back end."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pynq_cpsos import DeviceError, InputError, UnavailableError
+from tests.runtime.boards import X, Y, changed, works, write_as_if_built
+from tests.runtime.scale.overlay import ScaleOverlay
+
+SMALL_BUDGET = 1 << 17
+
+
+@pytest.fixture(params=["cpu", "emu", "pynq", "xrt"])
+def backend(request):
+    if request.param in ("pynq", "xrt"):
+        write_as_if_built(request.getfixturevalue(f"{request.param}_board").overlays / "scale.xclbin")
+    elif request.param == "emu":
+        request.getfixturevalue("emulated")
+    return request.param
+
+
+def test_any_length_gives_numpys_result(backend):
+    @given(st.integers(0, 20_000), st.integers(-1000, 1000), st.integers(0, 2**32))
+    def check(length, factor, seed):
+        x, y = np.random.default_rng(seed).integers(-(2**31), 2**31, (2, length), np.int32)
+        np.testing.assert_array_equal(overlay.scale_add(factor, x, y), np.int32(factor) * x + y)
+
+    with ScaleOverlay(backend, memory_budget=SMALL_BUDGET, threads=3) as overlay:
+        check()
+
+
+def test_resident_buffers_carry_results_from_launch_to_launch(backend):
+    with ScaleOverlay(backend) as overlay:
+        x, first, second = overlay._upload(X), *(overlay._allocate(X.shape, np.int32) for _ in range(2))
+        assert not first.read().any()
+        first.write(5)
+        overlay._launch(x, first, second, len(X), 2)
+        overlay._launch(second, x, first, len(X), 10)
+        np.testing.assert_array_equal(first.read(), 10 * (2 * X + 5) + X)
+
+
+def test_a_prepared_launch_keeps_its_buffers_and_sees_new_input(backend):
+    with ScaleOverlay(backend) as overlay:
+        x, result = X.copy(), np.empty_like(X)
+        launch = overlay._prepare(x, overlay._upload(Y), result, len(X), 2)
+        for _ in range(2):
+            overlay._allocate(10, np.int32)  # frees whatever was dropped
+            x += 1
+            launch()
+            np.testing.assert_array_equal(result, 2 * x + Y)
+
+
+def test_eight_threads_on_one_overlay(backend):
+    def job(factor):
+        x = np.arange(factor * 300, dtype=np.int32)
+        return np.array_equal(overlay.scale_add(factor, x, x), (factor + 1) * x)
+
+    with ScaleOverlay(backend, memory_budget=SMALL_BUDGET) as overlay, ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(job, range(64)))
+
+
+def test_use_after_close(backend):
+    with ScaleOverlay(backend) as overlay:
+        assert works(overlay)
+    overlay.close()
+    assert "closed" in repr(overlay)
+    with pytest.raises(DeviceError, match="ScaleOverlay is closed"):
+        works(overlay)
+
+
+def test_an_error_in_a_batch_reaches_the_caller_and_spoils_nothing(backend):
+    with ScaleOverlay(backend, threads=2) as overlay:
+        with pytest.raises(InputError, match="factor of scale_add is 1001"):
+            overlay._launch_all((X, Y, np.empty_like(X), len(X), factor) for factor in range(990, 1010))
+        assert works(overlay)
+
+
+@pytest.mark.parametrize(
+    ("position", "value"),
+    [
+        (0, X.astype(np.int64)),
+        (0, X.astype(">i4")),
+        (0, X[::2]),
+        (0, X.tolist()),
+        (2, np.frombuffer(X.tobytes(), np.int32)),
+        (3, -1),
+        (4, 2.0),
+        (4, np.float32(2)),
+        (4, 2**31),
+    ],
+)
+def test_an_argument_that_breaks_the_description_never_reaches_the_kernel(position, value):
+    arguments = [X, Y, np.empty_like(X), np.int64(3), 1]
+    arguments[position] = value
+    with ScaleOverlay("cpu") as overlay, pytest.raises(InputError) as refusal:
+        overlay._launch(*arguments)
+    assert str(refusal.value).startswith(f"{overlay.kernel.arguments[position].name} of scale_add")
+
+
+def test_constant_and_foreign_buffers_are_refused():
+    with ScaleOverlay("cpu") as overlay, ScaleOverlay("cpu") as other:
+        for result in (overlay._upload(X.copy()), other._allocate(X.shape, np.int32)):
+            with pytest.raises(InputError, match="result of scale_add"):
+                overlay._launch(X, Y, result, 3, 1)
+
+
+def test_the_cpu_kernel_gets_the_callers_arrays():
+    seen = []
+    with ScaleOverlay(
+        "cpu", kernel=changed(cpu=lambda: lambda *arguments: seen.extend(arguments))
+    ) as overlay:
+        result = np.empty_like(X)
+        overlay._launch(X, overlay._upload(Y), result, 3, 1)
+    assert [id(array) for array in seen[:3]] == [id(X), id(Y), id(result)]
+
+
+def test_auto_says_what_it_chose_and_why():
+    class Named(ScaleOverlay):
+        def _facts(self):
+            return {"model": "<script>"}
+
+    with Named() as overlay:
+        assert overlay.backend == "cpu"
+        assert "not a Zynq board" in repr(overlay)
+        assert "&lt;script&gt;" in overlay._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"backend": "xrt"}, UnavailableError, "not a Zynq board"),
+        ({"backend": "pynq"}, UnavailableError, "not a Zynq board"),
+        ({"backend": "opencl"}, UnavailableError, "no opencl form"),
+        ({"backend": "emu", "kernel": changed(hardware_refusal="too wide")}, UnavailableError, "too wide"),
+        ({"backend": "gpu"}, InputError, "Choose auto, cpu"),
+        ({"xclbin": "absent.xclbin"}, InputError, "absent.xclbin: No such file"),
+        ({"timeout_s": 0}, InputError, "timeout_s"),
+        ({"memory_budget": 64}, InputError, "memory_budget"),
+        ({"threads": 0}, InputError, "threads"),
+    ],
+)
+def test_what_is_asked_for_by_name_never_falls_back(options, error, words):
+    with pytest.raises(error, match=words):
+        ScaleOverlay(**options)
