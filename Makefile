@@ -1,0 +1,71 @@
+# Each target does its own set-up: Debian packages, and an environment in .venv from requirements.lock.
+
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv
+PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile
+
+RUN_PACKAGES := libdlib-data libgl1 libglib2.0-0
+TEST_PACKAGES := $(RUN_PACKAGES) g++ pocl-opencl-icd ffmpeg
+FULL_PACKAGES := $(TEST_PACKAGES) chromium iverilog libboost-dev libxrt-dev llvm qemu-user uuid-dev \
+	valgrind verilator xauth xdotool xvfb yosys
+
+.PHONY: demo test test-full lint benchmarks generate lock install
+
+## The main job: a synthetic driver's video and a batch of polynomials.
+demo: .venv/runs
+	@.ci/need-packages $(RUN_PACKAGES)
+	$(BIN)/cpsos demo
+
+## The quick tests.
+test: .venv/develops
+	@.ci/need-packages $(TEST_PACKAGES)
+	$(PYTEST)
+
+## The slow ones: pynq releases, aarch64, pyxrt, RTL, sanitizers, notebooks, a browser, clean installs.
+test-full: .venv/develops build/xrt/fetched build/arm64/fetched
+	@.ci/need-packages $(FULL_PACKAGES)
+	$(PYTEST) -m slow --dist worksteal
+
+lint: .venv/develops
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+## Ours beside each peer. Run it on an idle machine.
+benchmarks: .venv/develops
+	@.ci/need-packages $(TEST_PACKAGES)
+	for script in benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script || exit; done
+
+## Each kernel's spec.h, after a change to its spec.py.
+generate: .venv/runs
+	$(BIN)/python -m pynq_cpsos.toolchain.generate
+
+lock: $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
+		--extra all --group dev pyproject.toml --output-file requirements.lock
+
+## On a board: installs into its own Python, and leaves that Python's pynq and NumPy as they are.
+install:
+	@.ci/need-packages $(RUN_PACKAGES)
+	pins=$$(mktemp) && trap 'rm $$pins' EXIT && \
+	$(PYTHON) -m pip list --format freeze | sed -En '/^(numpy|pynq|pydantic)==/Ip' > $$pins && \
+	$(PYTHON) -m pip install --prefer-binary --constraint $$pins '.$(if $(EXTRAS),[$(EXTRAS)])'
+
+$(UV):
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || .ci/need-packages python3-venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/runs: pyproject.toml requirements.lock | $(UV)
+	$(UV) pip install --quiet --python .venv --constraint requirements.lock --editable .
+	@touch $@
+
+.venv/develops: pyproject.toml requirements.lock | $(UV)
+	$(UV) pip install --quiet --python .venv --requirement requirements.lock --editable .
+	@touch $@ .venv/runs
+
+build/%/fetched:
+	.ci/fetch-debian $* $(@D)
+	@touch $@
