@@ -24,6 +24,21 @@ class ModelFile:
     system_folders: tuple[str, ...] = ()  # where a distribution's package puts it
 
 
+# Trained on iBUG 300-W, whose licence rules out commercial use.
+DLIB_68 = ModelFile(
+    names=("shape_predictor_68_face_landmarks.dat.bz2", "shape_predictor_68_face_landmarks.dat"),
+    url="https://github.com/davisking/dlib-models/raw/master/shape_predictor_68_face_landmarks.dat.bz2",
+    sha256="7d6637b8f34ddb0c1363e09a4628acb34314019ec3566fd66b80c04dda6980f5",
+    system_folders=("/usr/share/dlib", "/usr/local/share/dlib"),
+)
+YUNET = ModelFile(
+    names=("face_detection_yunet_2023mar.onnx", "yunet_s_640_640.onnx"),
+    url="https://huggingface.co/opencv/face_detection_yunet/resolve/main/face_detection_yunet_2023mar.onnx",
+    sha256="8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+)
+FILES = (DLIB_68, YUNET)
+
+
 def locate(model: ModelFile) -> Path | None:
     """The first copy in CPSOS_MODELS, the system folders or earlier downloads. Never uses the network."""
     candidates = (folder / name for folder in _folders(model) for name in model.names)

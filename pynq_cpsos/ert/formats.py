@@ -17,14 +17,6 @@ from . import dest_format, dlib_format, packed_format
 from .model import Model, check_precision
 from .quantise import TOLERANCE, quantise
 
-# Trained on iBUG 300-W, whose licence rules out commercial use.
-DLIB_68 = models.ModelFile(
-    names=("shape_predictor_68_face_landmarks.dat.bz2", "shape_predictor_68_face_landmarks.dat"),
-    url="https://github.com/davisking/dlib-models/raw/master/shape_predictor_68_face_landmarks.dat.bz2",
-    sha256="7d6637b8f34ddb0c1363e09a4628acb34314019ec3566fd66b80c04dda6980f5",
-    system_folders=("/usr/share/dlib", "/usr/local/share/dlib"),
-)
-
 CACHE_BYTES = 512 << 20  # the oldest copies go once the cache outgrows this
 _WORTH_CACHING_BYTES = 1 << 20
 
@@ -60,7 +52,7 @@ def load_model(source: ModelSource = None, precision: str | None = None) -> Mode
 def find_model(source: PathLike | None) -> Path:
     if not isinstance(source, str | os.PathLike | None):
         raise InputTypeError(f"A model is a path, a Model or None, not {type(source).__name__}.")
-    return models.find(DLIB_68 if source is None else source)
+    return models.find(models.DLIB_68 if source is None else source)
 
 
 def save_model(model: Model, path: PathLike, precision: str | None = None) -> None:
@@ -124,13 +116,13 @@ def _at_precision(model: Model, precision: str | None) -> Model:
 def _keep(model: Model, name: str) -> None:
     try:
         folder = cache_folder("landmarks")
-        room = CACHE_BYTES - model.nbytes
+        save_model(model, folder / name)
+        room = CACHE_BYTES
         with suppress(FileNotFoundError):  # another process is tidying too
             for copy in sorted(folder.glob("[!.]*.ert"), key=os.path.getmtime, reverse=True):
                 room -= copy.stat().st_size
-                if room < 0:
+                if room < 0 and copy.name != name:
                     copy.unlink()
-        save_model(model, folder / name)
     except (OSError, InputError) as error:
         _log.warning("The model was not cached, so the next start is slow too: %s", error)
 

@@ -105,7 +105,7 @@ class Model:
             array = getattr(self, name)
             if array.dtype != dtype or array.shape != shape or not array.flags.c_contiguous:
                 raise InputError(f"its {name} array is {array.dtype} {array.shape}, not {dtype} {shape}")
-            # Leaves are checked as they are imported, and by checksum afterwards: that is quicker.
+            # Readers check the leaves, except a cached copy's, where the checksum is enough and quicker.
             if dtype.kind == "f" and name != "leaves":
                 check_values(name, array)
             array.flags.writeable = False
@@ -128,7 +128,7 @@ class Model:
             "trees": f"{sizes.stages} stages of {sizes.trees}, depth {sizes.depth}, on {sizes.pixels} pixels",
             "arithmetic": "DEST" if sizes.dest else "dlib",
             "precision": self.precision,
-            "size": f"{self.nbytes / 1e6:.1f} MB",
+            "size": f"{self.nbytes / 1e6:.3g} MB",
         }
 
     def __repr__(self) -> str:

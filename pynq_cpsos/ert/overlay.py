@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import InputError, InputTypeError
 from ..files import PathLike
+from ..models import DLIB_68
 from ..runtime.overlay import Overlay
 from .cascade import run_cascade
-from .formats import DLIB_68, ModelSource, find_model, load_model
+from .formats import ModelSource, find_model, load_model
+from .inputs import as_boxes, as_image
 from .model import Model
 from .spec import ADD_FLOAT32, ADD_INT8, KERNEL, MAX_FACES
-
-MAX_COORDINATE = 1 << 22  # beyond it, float32 cannot tell half a pixel
 
 
 class LandmarkOverlay(Overlay):
@@ -57,7 +56,11 @@ class LandmarkOverlay(Overlay):
 
     def _predict(self, resident: _Resident, image: ArrayLike, box: Any) -> NDArray[np.float32]:
         self._require_open()
-        pixels, boxes = _describe(image), _corners(box)
+        array, boxes = as_image(image), as_boxes(box)
+        # The first byte, the shape and the strides: one compiled function reads any layout in place.
+        origin = array[0, 0, :1]
+        origin.setflags(write=False)
+        pixels = origin, *array.shape, *array.strides
         shapes = np.empty((len(boxes) if boxes.ndim == 2 else 1, resident.points, 2), np.float32)
         if boxes.ndim == 1:
             self._cascade(resident, shapes, boxes[None], pixels)
@@ -116,64 +119,9 @@ class _Resident:
         sizes = model.sizes
         self.stages, self.points = sizes.stages, sizes.points
         self.pixels, self.columns = model.anchors.shape[1], sizes.columns
-        self.tables = (
-            sizes.dest, model.mean_shape, model.references, model.residuals, model.anchors, model.offsets, model.basis
-        )  # fmt: skip
+        geometry = model.mean_shape, model.references, model.residuals, model.anchors, model.offsets
+        self.tables = sizes.dest, *geometry, model.basis
         operation = ADD_INT8 if sizes.components else ADD_FLOAT32
         self.scalars = operation, int(sizes.dest), sizes.trees, sizes.depth, self.pixels, self.columns
         forest = model.splits.reshape(-1), model.leaves.reshape(-1).view(np.uint32)
         self.forest = forest if overlay._in_process else tuple(map(overlay._upload, forest))
-
-
-def _describe(image: ArrayLike) -> tuple[Any, ...]:
-    """The first byte, the shape and the strides, so that one compiled function reads any layout in place."""
-    array = np.asarray(image)
-    if array.dtype != np.uint8:
-        found = array.dtype if array.ndim else type(image).__name__
-        raise InputTypeError(f"The image must be an array of uint8, from 0 to 255; it is {found}.")
-    if array.ndim == 2:
-        array = array[:, :, None]
-    if array.ndim != 3 or array.shape[2] not in (1, 3, 4) or not array.size:
-        raise InputError(
-            f"The image has shape {np.shape(image)}; give (height, width), or (height, width, 3 or 4) for colour."
-        )
-    origin = array[0, 0, :1]
-    origin.setflags(write=False)
-    return origin, *array.shape, *array.strides
-
-
-def _corners(box: Any) -> NDArray[np.float64]:
-    """One box as (4,), or several as (n, 4)."""
-    try:
-        corners = np.asarray(_unwrapped(box))
-        if corners.dtype == object and corners.ndim:
-            corners = np.asarray([_unwrapped(each) for each in box])
-    except ValueError as error:
-        raise InputError("The boxes differ in length; each is (left, top, right, bottom).") from error
-    if corners.dtype.kind not in "iuf":
-        raise InputTypeError(
-            f"A box is four numbers (left, top, right, bottom) or a dlib rectangle, not {box!r:.80}."
-        )
-    if corners.shape == (0,):
-        return np.empty((0, 4))
-    if corners.ndim not in (1, 2) or corners.shape[-1] != 4:
-        raise InputError(
-            f"The boxes have shape {corners.shape}; give (left, top, right, bottom), or rows of that."
-        )
-    rows = corners.tolist()
-    for left, top, right, bottom in rows if corners.ndim == 2 else (rows,):
-        if not (
-            -MAX_COORDINATE <= left <= right <= MAX_COORDINATE
-            and -MAX_COORDINATE <= top <= bottom <= MAX_COORDINATE
-        ):
-            raise InputError(
-                f"{left, top, right, bottom} is not a box: give (left, top, right, bottom), not a width and "
-                f"height, with left <= right, top <= bottom and all within {MAX_COORDINATE:,} of the origin."
-            )
-    return corners.astype(np.float64, order="C")
-
-
-def _unwrapped(box: Any) -> Any:
-    if callable(getattr(box, "left", None)):
-        return box.left(), box.top(), box.right(), box.bottom()
-    return box

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .model import LINE_BYTES, Model, Sizes, aligned_zeros
+from .model import LINE_BYTES, Model, Sizes, aligned_zeros, check_values
 
 MAGIC = b"CPSOSERT"
 VERSION = 1
@@ -31,7 +31,7 @@ def recognises(start: bytes) -> bool:
 
 
 def read(file: IO[bytes], *, mapped: bool = False) -> Model:
-    """`mapped` shares the pages between processes, and suits only a file that nobody rewrites in place."""
+    """`mapped` shares the pages between processes. It suits our own copies, which nobody rewrites."""
     header = file.read(_HEADER.size)
     if len(header) < _HEADER.size:
         raise InputError("it is cut short")
@@ -56,6 +56,8 @@ def read(file: IO[bytes], *, mapped: bool = False) -> Model:
     for name, (dtype, shape) in sizes.layout().items():
         length = lengths[name]
         arrays[name], body = body[:length].view(dtype).reshape(shape), body[length + -length % LINE_BYTES :]
+    if not mapped and not sizes.components:
+        check_values("leaves", arrays["leaves"])
     return Model(sizes, **arrays)
 
 

@@ -28,15 +28,13 @@ class Image:
     channels: Vector
     strides: tuple[Vector, Vector, Vector]  # in bytes: down, across, between channels
 
-    def addresses(self, cells: Vector) -> tuple[Vector, Vector]:
-        """Where x, y pairs of whole floats lie, or the nearest pixel inside; and which were inside."""
-        last = _pairs(self.width - 1, self.height - 1).astype(np.float64)
-        cells = cells.astype(np.float64)
+    def addresses(self, x: Vector, y: Vector) -> tuple[Vector, Vector]:
+        """Where the pixels at these whole floats lie, or the nearest ones inside; and which were inside."""
+        x, y = x.astype(np.float64), y.astype(np.float64)
         # `maximum` also replaces NaN, so no model or box can send a read astray.
-        held = lanes.minimum(lanes.maximum(cells, 0.0), last)
-        steps = held * _pairs(self.strides[1], self.strides[0]).astype(np.float64)
-        inside = held == cells
-        return (steps[::2] + steps[1::2]).astype(np.int64), inside[::2] & inside[1::2]
+        column = lanes.minimum(lanes.maximum(x, 0.0), self.width - 1)
+        row = lanes.minimum(lanes.maximum(y, 0.0), self.height - 1)
+        return (row * self.strides[0] + column * self.strides[1]).astype(np.int64), (column == x) & (row == y)
 
     def readers(self) -> Iterator[Callable[[Vector], Vector]]:
         """Trace the caller's loop twice, with the way to read intensity from a grey and a colour image."""
@@ -65,7 +63,7 @@ class Pixels:
     def on(self, shape: Memory, dest: bool) -> Iterator[tuple[Vector, Vector]]:
         """A loop over the pixels, a few at a time: the first one's number, and their places in the box."""
         cosine, sine = _similarity(self.reference, shape, self.coordinates, dest)
-        turn = _pairs(-sine, sine)
+        turn = lanes.concatenate([-sine, sine] * _PIXELS)
         for first in lanes.loop(0, self.count, _PIXELS):
             offset = self.offsets.load(2 * first, 2 * _PIXELS)
             turned = cosine * offset + turn * offset[[lane ^ 1 for lane in range(2 * _PIXELS)]]
@@ -84,10 +82,11 @@ def to_image(places: Vector, box: Vector, dest: bool) -> Vector:
 
 
 def sample_nearest(intensities: Memory, image: Image, box: Vector, pixels: Pixels, shape: Memory) -> None:
-    """As dlib does: the nearest pixel, and black outside. A first pass only prefetches, as frames are cold."""
+    """As dlib does: the nearest pixel, and black outside. A first pass prefetches: frames are cold."""
     addresses = lanes.scratch(MAX_PIXELS, np.int64)
     for first, places in pixels.on(shape, dest=False):
-        some, inside = image.addresses(lanes.floor(to_image(places, box, dest=False) + 0.5))
+        cells = lanes.floor(to_image(places, box, dest=False) + 0.5)
+        some, inside = image.addresses(cells[::2], cells[1::2])
         for k in range(_PIXELS):
             image.origin.prefetch(some[k])
         addresses.store(first, some)
@@ -106,18 +105,10 @@ def sample_bilinear(intensities: Memory, image: Image, box: Vector, pixels: Pixe
             cells = lanes.floor(places)
             fractions = lanes.maximum(places - cells, 0.0)
             across, down = fractions[::2], fractions[1::2]
-            a, b, c, d = (
-                read(image.addresses(cells + lanes.constant(corner * _PIXELS, np.float32))[0]).astype(
-                    np.float32
-                )
-                for corner in ([0, 0], [1, 0], [0, 1], [1, 1])
-            )
+            corners = (image.addresses(cells[::2] + x, cells[1::2] + y)[0] for y in (0, 1) for x in (0, 1))
+            a, b, c, d = (read(corner).astype(np.float32) for corner in corners)
             value = (a * (1 - across) + b * across) * (1 - down) + (c * (1 - across) + d * across) * down
             intensities.store(first, (value * (1 << FRACTION_BITS)).astype(np.int32))
-
-
-def _pairs(x: Vector, y: Vector) -> Vector:
-    return lanes.concatenate([x, y] * _PIXELS)
 
 
 def _similarity(reference: Memory, shape: Memory, count: Vector, dest: bool) -> tuple[Vector, Vector]:

@@ -1,0 +1,93 @@
+"""Trains a model of any number of points, on dlib's trainer."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..errors import InputError, import_extra
+from . import dlib_format
+from .datasets import darken
+from .inputs import MAX_COORDINATE, as_boxes, as_grey
+from .model import Model, Sizes
+from .recipes import PRESETS, Recipe
+
+__all__ = ["PRESETS", "Recipe", "from_dat", "train", "train_dat"]
+
+_NOT_PRESENT = 2**63 - 1  # dlib 20's mark for a point that has no label
+
+
+def train(
+    images: Sequence[ArrayLike], boxes: Any, points: ArrayLike, recipe: Recipe = PRESETS["M0"], **options: Any
+) -> Model:
+    """One image, one box and one (points, 2) array for each face. `options` are those of `train_dat`.
+
+    dlib takes whole pixels, so boxes and points are rounded: enlarge small faces first.
+    """
+    return from_dat(train_dat(images, boxes, points, recipe, **options))
+
+
+def from_dat(data: bytes) -> Model:
+    return dlib_format.read(io.BytesIO(data))
+
+
+def train_dat(
+    images: Sequence[ArrayLike],
+    boxes: Any,
+    points: ArrayLike,
+    recipe: Recipe = PRESETS["M0"],
+    *,
+    threads: int | None = None,
+    progress: bool = False,
+) -> bytes:
+    """`train`, giving the contents of a .dat file that dlib itself loads. dlib prints its own `progress`."""
+    dlib = import_extra("dlib", "dlib")
+    images = list(images)  # a stacked array would give a new object, and so a new id, at each visit
+    corners, labels = _checked(len(images), boxes, points, recipe)
+    # dlib sets the type of every image by the first, and takes neither alpha nor strides.
+    greys = {key: as_grey(image) for key, image in {id(image): image for image in images}.items()}
+    faces = [
+        [dlib.full_object_detection(dlib.rectangle(*box), [dlib.point(x, y) for x, y in shape])]
+        for box, shape in zip(corners.tolist(), labels.tolist(), strict=True)
+    ]
+    options = dlib.shape_predictor_training_options()
+    options.cascade_depth, options.num_trees_per_cascade_level = recipe.stages, recipe.trees
+    options.tree_depth, options.feature_pool_size = recipe.depth, recipe.pixels
+    options.num_test_splits, options.lambda_param = recipe.splits, recipe.locality
+    options.nu, options.oversampling_amount = recipe.learning_rate, recipe.shapes
+    options.oversampling_translation_jitter = recipe.jitter
+    options.feature_pool_region_padding = recipe.padding
+    options.random_seed, options.be_verbose = str(recipe.seed), progress
+    options.num_threads = threads or len(os.sched_getaffinity(0))
+    pictures = darken([greys[id(image)] for image in images], recipe.brightness)
+    return dlib.train_shape_predictor(pictures, faces, options).__getstate__()[0]
+
+
+def _checked(count: int, boxes: Any, points: ArrayLike, recipe: Recipe) -> tuple[NDArray[Any], NDArray[Any]]:
+    corners = np.rint(as_boxes(boxes)).astype(np.int64)
+    try:
+        labels = np.asarray(points, float)
+    except ValueError as error:
+        raise InputError("Every face needs the same number of points. Mark a missing one as NaN.") from error
+    if not count or corners.shape != (count, 4) or labels.ndim != 3 or labels.shape[::2] != (count, 2):
+        raise InputError(
+            f"Training takes n images, (n, 4) boxes and (n, points, 2) points, with n above 0; "
+            f"it got {count} images, {corners.shape} and {labels.shape}."
+        )
+    if np.any(corners[:, 2:] == corners[:, :2]):
+        raise InputError("A training box is under 2 pixels across. Remove that face.")
+    missing = ~(np.abs(labels) <= MAX_COORDINATE).all(axis=2)
+    if missing.all(axis=0).any():
+        raise InputError(f"Point {missing.all(axis=0).argmax()} has no label on any face. Remove it.")
+    try:
+        Sizes(recipe.stages, recipe.trees, recipe.depth, recipe.pixels, labels.shape[1])
+    except InputError as error:
+        raise InputError(f"This model would not fit the kernel: {error}.") from error
+    whole = np.rint(np.where(missing[..., None], 0, labels)).astype(np.int64)
+    whole[missing] = _NOT_PRESENT
+    return corners, whole
