@@ -100,7 +100,7 @@ def _parse(stream: Any, path: PathLike) -> Iterator[tuple[str, str]]:
     head = stream.peek(1024)
     start = head.removeprefix(codecs.BOM_UTF8).lstrip()
     stream.read(len(head) - len(start))
-    records: Iterable[Any]
+    records: Any
     if start.startswith((b">", b"#")):
         # Plain pairs, as dnaio's own records refuse a header that is not ASCII.
         records = dnaio.FastaReader(stream, sequence_class=lambda header, sequence, _: (header, sequence))
