@@ -5,6 +5,7 @@ import itertools
 import logging
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -113,7 +114,7 @@ def bench(
 
     records = Records()
     for backend, precision in itertools.product(backends, ("auto", "fixed<16,6>")):
-        settings = {"precision": precision, "backend": backend, "xclbin": xclbin}
+        settings: dict[str, Any] = {"precision": precision, "backend": backend, "xclbin": xclbin}
         with (
             StreamingNetOverlay.from_file(model, weights, **settings)
             if model

@@ -6,12 +6,13 @@ every product, and to even for automatic formats. That is one instruction for a 
 where integer lanes need four or five, and the sum does not wrap, so overflows can be counted. Vectors
 are kept as floats that hold their fixed-point values exactly. Formats too wide for float32 use float64.
 
-Each lane is a sample, so choosing formats and softmax need no work across lanes.
+Lanes are samples, so formats and softmax need no work across lanes.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -93,87 +94,143 @@ class _Layer:
     def read(self, row: Vector, column: Vector) -> Vector:
         return self.source.load(column * self.block + row)
 
-    def write(self, row: Vector, column: Vector, results: list[Vector]) -> None:
+    def write(self, row: Vector, column: Vector, y: Vector, peak: Variable) -> None:
         """Ends every layer: wrapping for hls4ml, any ReLU, and the peak for automatic formats."""
-        least = where(self.step.rectify != 0, lanes.full(0, self.real, 1), -np.inf)
-        span, peak = self.bits + self.step.exponent, self.peaks.load(row, self.lanes)
-        for offset, y in enumerate(results):
-            if not self.automatic:
-                turns = lanes.floor(fused_multiply_add(y, self.power(-span), 0.5))
-                self.count(self.overflows, row, turns != 0)
-                y = fused_multiply_add(turns, -self.power(span), y)
-            y = maximum(y, least)
-            self.result.store((column + offset) * self.block + row, y)
-            if self.automatic:
-                peak = maximum(peak, _magnitude(y))
+        if not self.automatic:
+            span = self.bits + self.step.exponent
+            turns = lanes.floor(fused_multiply_add(y, self.power(-span), 0.5))
+            self.count(self.overflows, row, turns != 0)
+            y = fused_multiply_add(turns, -self.power(span), y)
+        y = maximum(y, where(self.step.rectify != 0, lanes.full(0, self.real, 1), -np.inf))
+        self.result.store(column * self.block + row, y)
         if self.automatic:
-            self.peaks.store(row, peak)
+            peak.value = maximum(peak.value, _magnitude(y))
+
+    @contextlib.contextmanager
+    def peak(self, row: Vector) -> Iterator[Variable]:
+        peak = Variable(self.peaks.load(row, self.lanes))
+        yield peak
+        if self.automatic:
+            self.peaks.store(row, peak.value)
+
+    def write_each(self, row: Vector, result: Callable[[Vector], Vector]) -> None:
+        with self.peak(row) as peak:
+            for column in loop(0, self.step.width):
+                self.write(row, column, result(column), peak)
 
     def each_value(self, function: Callable[[Vector, Vector, Vector], Vector]) -> None:
         """Write function(x, column, anchor), a sum that began at the anchor."""
         for row in self.groups():
             anchor = self.anchor(row)
-            for column in loop(0, self.step.width):
-                self.write(row, column, [function(self.read(row, column), column, anchor) - anchor])
+            with self.peak(row) as peak:
+                for column in loop(0, self.step.width):
+                    self.write(row, column, function(self.read(row, column), column, anchor) - anchor, peak)
+
+    def look_up(self, indices: Vector, count: int) -> Vector:
+        """`count` constants from each index on. Plain loads beat AVX-512's gather."""
+        return lanes.concatenate([self.constants.load(indices[lane], count) for lane in range(self.lanes)])
 
     def entry(self, x: Vector, origin: int) -> Vector:
         """The table at x. `origin` is the slot of zero in hls4ml's tables."""
         if not self.automatic:
             cells = x * self.power(self.step.cell_bits)
             slot = lanes.floor(cells) - lanes.floor(-cells) + origin
-            return self.constants.gather(minimum(maximum(slot, 0), spec.TABLE_SLOTS - 1).astype(np.int32))
+            return self.look_up(minimum(maximum(slot, 0), spec.TABLE_SLOTS - 1).astype(np.int32), 1)
         # Above those of 1.0, the bits of a float are its octave, its knot, and the way to the next knot.
         position = minimum(_magnitude(abs(x) + 1) - (127 << 23), (spec.OCTAVES << 23) - 1)
         knot = (position >> (23 - spec.KNOT_BITS)) + (x < 0).astype(np.int32) * spec.KNOTS
         blend = (position >> (23 - spec.KNOT_BITS - spec.BLEND_BITS)) & ((1 << spec.BLEND_BITS) - 1)
-        pairs = [self.constants.load(knot[lane], 2) for lane in range(self.lanes)]
-        both = lanes.concatenate(pairs)
+        both = self.look_up(knot, 2)
         low, high = both[0::2], both[1::2]
         return low + ((high - low) * blend >> spec.BLEND_BITS)
 
     # Steps
 
-    def load(self, samples: Memory) -> None:
-        width, size = self.step.width, self.rows * self.step.width
-        # Through a copy, so that whole registers can be read past the end of the caller's array.
-        for i in loop(0, size & -self.lanes, self.lanes):
-            self.spare.store(i, samples.load(i))
-        for i in loop(size & -self.lanes, size):
-            self.spare[i] = samples[i]
+    def load(self, samples: Memory, at_end: Vector) -> None:
+        with when(~at_end):
+            self.transpose_in(samples)
+        with when(at_end):  # through a copy, since whole registers would be read past the caller's array
+            size = self.rows * self.step.width
+            for i in loop(0, size & -self.lanes, self.lanes):
+                self.spare.store(i, samples.load(i))
+            for i in loop(size & -self.lanes, size):
+                self.spare[i] = samples[i]
+            self.transpose_in(self.spare)
         for row in self.groups():
-            for column in loop(0, width, self.lanes):
-                square = [self.spare.load((row + i) * width + column) for i in range(self.lanes)]
-                for i, x in enumerate(lanes.transpose(square)):
-                    self.result.store((column + i) * self.block + row, x)
+            exponent = self.exponent(row, self.peaks.load(row, self.lanes))
+            self.peaks.store(row, lanes.full(0, np.int32, self.lanes))
 
-            def scaled(column: Vector, row: Vector = row) -> Vector:
+            def rounded(column: Vector, row: Vector = row, exponent: Vector = exponent) -> Vector:
                 x = self.result.load(column * self.block + row)
-                panel = self.column_of_panel(column, rows=2)
-                return (x - panel[PANEL].view(np.float32)) * self.power(panel[0]) if self.automatic else x
-
-            peak = Variable(lanes.full(0, np.int32))
-            if self.automatic:
-                for column in loop(0, width):
-                    peak.value = maximum(peak.value, _magnitude(scaled(column)))
-            exponent = self.exponent(row, peak.value)
-            for column in loop(0, width):
-                x = scaled(column)
                 if not self.automatic:
                     self.count(self.unusable, row, ~(abs(x) < 2.0**spec.INPUT_BITS))
                 units = (lanes.rint if self.automatic else lanes.floor)(x * self.power(-exponent))
-                self.write(row, column, [units * self.power(exponent)])
+                return units * self.power(exponent)
+
+            self.write_each(row, rounded)
+
+    def transpose_in(self, samples: Memory) -> None:
+        """Samples into lanes. For automatic formats they are centred and scaled, and their peaks noted."""
+        width = self.step.width
+        for row in self.groups():
+            for column in loop(0, width, self.lanes):
+                square = [samples.load((row + i) * width + column) for i in range(self.lanes)]
+                if self.automatic:
+                    panel = self.column_of_panel(column, rows=2)
+                    scale, centre = self.power(panel.load(0)), panel.load(PANEL).view(np.float32)
+                    real = lanes.constant(range(self.lanes), np.int32) < width - column
+                    square = [where(real, (x - centre) * scale, 0) for x in square]
+                square = lanes.transpose(square)
+                for i, x in enumerate(square):
+                    self.result.store((column + i) * self.block + row, x)
+                if self.automatic:
+                    self.peaks.store(
+                        row, functools.reduce(maximum, map(_magnitude, square), self.peaks.load(row))
+                    )
 
     def dense(self) -> None:
         anchors = lanes.scratch(self.block, self.real)
         for row in self.groups():
             anchors.store(row, self.anchor(row))
+        few = max(1, self.lanes // 4)
+        with when(self.rows <= few):
+            self.dense_by_row(anchors, few)
+        with when(self.rows > few):
+            self.dense_by_tile(anchors)
+
+    def dense_by_row(self, anchors: Memory, most_rows: int) -> None:
+        """So few samples would leave most lanes idle, so here the lanes are a panel's results."""
+        width = (self.step.width + PANEL - 1) & -PANEL
+        together = 1 + self.lanes // 8  # panels, so that sums do not wait for each other
+        for first in loop(0, width, together * PANEL):
+            columns = [minimum(first + panel * PANEL, width - PANEL) for panel in range(together)]
+            panels = [self.constants.at(column * (self.inputs + 1)) for column in columns]
+            for row in loop(0, self.rows):
+                sums = [Variable(self.bias(panel.load(0, PANEL)) + anchors[row]) for panel in panels]
+                for i in loop(0, self.inputs):
+                    x = self.source[i * self.block + row] * self.power(self.step.factor_exponent)
+                    for panel, running in zip(panels, sums, strict=True):
+                        weights = panel.load((i + 1) * PANEL, PANEL).astype(self.real)
+                        running.value = fused_multiply_add(weights, x, running.value)
+                for column, running in zip(columns, sums, strict=True):
+                    self.spare.store(row * width + column, running.value - anchors[row])
+
+        def across_rows(column: Vector) -> Vector:
+            results = [self.spare[minimum(self.rows - 1, row) * width + column] for row in range(most_rows)]
+            return lanes.concatenate(results + results[:1] * (self.lanes - most_rows))
+
+        self.write_each(lanes.full(0, np.int64, 1), across_rows)
+
+    def dense_by_tile(self, anchors: Memory) -> None:
         full_block = self.rows > self.block - self.lanes
         for first in loop(0, self.step.width, PANEL):
             panel = self.constants.at(first * (self.inputs + 1))
             for i in loop(0, self.inputs):
-                self.spare.store(i * PANEL, self.factor(panel.load((i + 1) * PANEL, PANEL)))
+                for start in range(0, PANEL, COLUMNS):
+                    weights = self.factor(panel.load((i + 1) * PANEL + start, COLUMNS))
+                    self.spare.store(start * self.inputs + i * COLUMNS, weights)
             for part in loop(0, minimum(self.step.width - first, PANEL), COLUMNS):
-                tile = anchors, panel.at(part), self.spare.at(part), first + part
+                tile = anchors, panel.at(part), self.spare.at(part * self.inputs), first + part
                 with when(full_block):
                     self.tile([lanes.full(group * self.lanes, np.int64, 1) for group in range(GROUPS)], *tile)
                 with when(~full_block):
@@ -186,14 +243,17 @@ class _Layer:
         """COLUMNS results for each register of samples. Past the layer's width, weights and biases are 0."""
         sums = [[Variable(anchors.load(row) + self.bias(biases[j])) for j in range(COLUMNS)] for row in rows]
         for i in loop(0, self.inputs):
+            biases.prefetch((self.inputs + 2 + i) * PANEL)  # the next panel, which may be out of cache
             inputs = [self.read(row, i) for row in rows]
             for j in range(COLUMNS):
-                weight = weights[i * PANEL + j]
+                weight = weights[i * COLUMNS + j]
                 for x, row_sums in zip(inputs, sums, strict=True):
                     row_sums[j].value = fused_multiply_add(x, weight, row_sums[j].value)
         for row, row_sums in zip(rows, sums, strict=True):
             anchor = anchors.load(row)
-            self.write(row, column, [running.value - anchor for running in row_sums])
+            with self.peak(row) as peak:
+                for j, running in enumerate(row_sums):
+                    self.write(row, column + j, running.value - anchor, peak)
 
     def piecewise(self, x: Vector, column: Vector, anchor: Vector) -> Vector:
         panel = self.column_of_panel(column, rows=3)
@@ -226,10 +286,11 @@ class _Layer:
                 if not self.automatic:
                     self.count(self.overflows, row, distance >= wrapping_distance)
             inverse = self.inverse(row, total.value).astype(np.int64)
-            for column in loop(0, step.width):
-                product = exponentials.load(column * self.lanes, self.lanes).astype(np.int64) * inverse
-                units = (product >> step.product_shift).astype(self.integer)
-                self.write(row, column, [units.astype(self.real) * self.power(step.exponent)])
+            with self.peak(row) as peak:
+                for column in loop(0, step.width):
+                    product = exponentials.load(column * self.lanes, self.lanes).astype(np.int64) * inverse
+                    units = (product >> step.product_shift).astype(self.integer)
+                    self.write(row, column, units.astype(self.real) * self.power(step.exponent), peak)
 
     def inverse(self, row: Vector, total: Vector) -> Vector:
         if self.automatic:
@@ -241,7 +302,7 @@ class _Layer:
         self.count(self.overflows, row, wrapped != total)
         slot = ((wrapped + self.step.sum_half) >> self.step.sum_shift) + spec.INVERSE_SLOTS // 2
         slot = minimum(maximum(slot, 0), spec.INVERSE_SLOTS - 1)
-        return self.constants.at(spec.TABLE_SIZE).gather(slot.astype(np.int32))
+        return self.look_up(slot.astype(np.int32) + spec.TABLE_SIZE, 1)
 
     def store(self, results: Memory, outputs: Vector) -> None:
         def value(row: Vector, column: Vector) -> Vector:
@@ -258,8 +319,8 @@ class _Layer:
                     target.store((row + i) * outputs + column, y)
             for column in loop(squares, width):
                 self.spare.store(0, value(row, column))
-                for i in loop(0, count):
-                    target[(row + i) * outputs + column] = self.spare[i]
+                for lane in loop(0, count):
+                    target[(row + lane) * outputs + column] = self.spare[lane]
 
 
 def _read_step(steps: Memory, index: Vector) -> Any:
@@ -300,7 +361,7 @@ def _trace(
                     layer.peaks.store(row, lanes.full(0, np.int32, layer.lanes))
                 kind = layer.step.kind
                 with when(kind == spec.LOAD):
-                    layer.load(samples.at(first * inputs))
+                    layer.load(samples.at(first * inputs), (rows - first - block) * inputs < PANEL)
                 with when(kind == spec.DENSE):
                     layer.dense()
                 with when(kind == spec.PIECEWISE):
@@ -322,7 +383,7 @@ def _room(steps: NDArray[np.int32], step_count: int, real: Any) -> NDArray[Any]:
     for step in steps.reshape(-1, FIELDS)[:step_count]:
         if step[KIND] != spec.STORE:
             columns = max(columns, step[OFFSET] + step[WIDTH] + 2 * PANEL)
-    room = np.zeros(2 * columns * max(MAX_BLOCK, PANEL), real)
+    room = np.empty(2 * columns * max(MAX_BLOCK, PANEL), real)
     return room[-np.int64(room.ctypes.data) % 64 // room.itemsize :]
 
 

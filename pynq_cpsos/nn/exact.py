@@ -156,7 +156,7 @@ class _Lowering:
                 fraction = self.fixed.fraction
                 values = values * self._floored(node, node.parameters["alpha"]) / 2.0**fraction
             else:
-                slope = self._floored(node, SLOPES["selu"])
+                slope = float(self._floored(node, SLOPES["selu"]))
             step = step._replace(slope=int(slope))
         elif one_sided:  # Quartus tabulates the middle of each cell of |x|, and mirrors
             half = entry(np.minimum(np.floor(np.abs(t)), size - 1) + 0.5)

@@ -179,7 +179,8 @@ def _apply(
                 f"Layer {name!r} has {config['units']} units, but weights of shape {arrays[0].shape}. "
                 "Check that the weights belong to this model."
             )
-        return _activation(source.dense(*arrays, name=name), "Activation", config, keras3)
+        dense = source.dense(arrays[0], arrays[1] if len(arrays) > 1 else 0.0, name)
+        return _activation(dense, "Activation", config, keras3)
     arrays = [np.broadcast_to(array, shape) for array in arrays]
     if kind == "BatchNormalization":
         *learned, mean, variance = arrays
@@ -207,9 +208,8 @@ def _activation(source: Layer, kind: str, config: Config, keras3: bool) -> Layer
             special = {"leaky_relu": {"alpha": 0.2}, "hard_sigmoid": {"slope": 1 / 6 if keras3 else 0.2}}
             return source.activation(function, name, **special.get(function, {}))
         case "LeakyReLU":
-            return source.activation(
-                "leaky_relu", name, alpha=config.get("negative_slope", config.get("alpha"))
-            )
+            alpha = config["negative_slope" if "negative_slope" in config else "alpha"]
+            return source.activation("leaky_relu", name, alpha=alpha)
         case "ThresholdedReLU":
             return source.activation("thresholded_relu", name, theta=config["theta"])
         case "ELU":

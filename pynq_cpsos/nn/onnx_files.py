@@ -81,7 +81,8 @@ def _apply(
 ) -> tuple[Layer, Shape]:
     """`operands` has None for x, and for an optional input that is left out."""
     name, kind = node.output[0], node.op_type
-    first, second, third = [*operands, None, None][:3]
+    padded: list[Any] = [*operands, None, None]
+    first, second, third = padded[:3]
     if kind in ("Add", "Sub", "Mul", "Div"):
         constant = _spread(second if first is None else first, shape)
         if kind == "Div" and first is not None:

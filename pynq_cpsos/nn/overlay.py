@@ -24,6 +24,7 @@ _log = logging.getLogger(__name__)
 
 # A launch is long enough to repay loading the model, and short enough to spread over cores.
 _LAUNCH_VALUES, _LAUNCH_PRODUCTS, _LEAST_LAUNCH_ROWS = 1 << 19, 1 << 28, 96
+_SMALL_VALUES = 1 << 14
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 Prediction = Any  # an array, or for a model with several outputs a list of them
@@ -80,6 +81,8 @@ class StreamingNetOverlay(Overlay):
             self._rows_per_launch(_DOUBLE.itemsize * (self._inputs + self._outputs)),
             spec.MAX_ROWS,
         )
+        self._small_rows = min(self._launch_rows, _SMALL_VALUES // widest)
+        self._prepared: tuple[Any, ...] | None = None
         if self.wrapped_parameters:
             _log.warning(self._wrapping("parameters", self.wrapped_parameters))
 
@@ -116,8 +119,8 @@ class StreamingNetOverlay(Overlay):
         They are float32, unless an explicit precision is given anything wider than float32.
         """
         x, leading = self._as_rows(samples)
-        self.overflows = overflows = Counter()
-        return self._split(self._run(x, overflows, 0), leading)
+        self.overflows = Counter()
+        return self._split(self._run(x, self.overflows, 0), leading)
 
     def stream(self, samples: Iterable[ArrayLike], batch: int = 256) -> Iterator[Prediction]:
         """`predict` of each item, in order, reading at most `batch` items ahead.
@@ -176,6 +179,8 @@ class StreamingNetOverlay(Overlay):
             raise InputError(f"The samples differ in length. Give each {self._inputs} values.") from error
         if x.dtype.kind not in "fiub":
             raise InputTypeError(f"The samples are of type {x.dtype}. Give an array of real numbers.")
+        if x.shape[-1:] == self.input_shape and x.ndim == 2:
+            return x, x.shape[:1]
         for shape in (self.input_shape, (self._inputs,)):
             if x.shape[-len(shape) :] == shape:
                 return x.reshape(-1, self._inputs), x.shape[: -len(shape)]
@@ -191,43 +196,69 @@ class StreamingNetOverlay(Overlay):
         return [part.copy() for part in np.split(results.reshape(*leading, self._outputs), ends, axis=-1)]
 
     def _run(self, x: NDArray[Any], overflows: Counter[str], first_sample: int) -> NDArray[Any]:
-        program, step = self._program, self._launch_rows
+        arithmetic, step = self._program.arithmetic, self._launch_rows
         # hls4ml floors a double as it is. Rounding it to float32 first could change the last bit.
-        narrow = program.arithmetic == spec.AUTOMATIC or np.can_cast(x.dtype, _SINGLE)
-        arithmetic = program.arithmetic if narrow else spec.HLS4ML_DOUBLE
+        narrow = arithmetic == spec.AUTOMATIC or x.dtype == _SINGLE or np.can_cast(x.dtype, _SINGLE)
+        arithmetic = arithmetic if narrow else spec.HLS4ML_DOUBLE
         real = _DOUBLE if arithmetic == spec.HLS4ML_DOUBLE else _SINGLE
-        results = np.empty((len(x), self._outputs), real)
-        counts = np.empty((-(-len(x) // step), spec.COUNTS), np.int32)
-        scalars = (
-            self._inputs,
-            self._outputs,
-            len(program.steps),
-            len(program.constants),
+        if 0 < len(x) <= self._small_rows:
+            results, counts = self._run_small(_converted(x, real), arithmetic)
+        else:
+            results = np.empty((len(x), self._outputs), real)
+            counts = np.empty((-(-len(x) // step), spec.COUNTS), np.int32)
+            calls = (
+                self._arguments(
+                    _converted(x[row : row + step], real), results[row : row + step], each, arithmetic
+                )
+                for row, each in zip(range(0, len(x), step), counts, strict=True)
+            )
+            if len(counts) == 1:
+                self._launch(*next(calls))
+            else:
+                self._launch_all(calls)
+        if np.count_nonzero(counts):
+            if counts[:, spec.UNUSABLE].any():
+                start = int(counts[:, spec.UNUSABLE].argmax()) * step
+                raise _unusable(x[start : start + step], first_sample + start)
+            self._note_overflows(counts, overflows)
+        return results.astype(_SINGLE, copy=False) if narrow else results
+
+    def _run_small(self, x: NDArray[Any], arithmetic: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
+        """Checking a launch costs more than a few samples do, so the last small launch stays prepared."""
+        with self._lock:
+            self._require_open()
+            if self._prepared is None or self._prepared[0] != (len(x), arithmetic):
+                samples, results = np.empty_like(x), np.empty((len(x), self._outputs), x.dtype)
+                counts = np.empty((1, spec.COUNTS), np.int32)
+                launch = self._prepare(*self._arguments(samples, results, counts[0], arithmetic))
+                self._prepared = (len(x), arithmetic), launch, samples, results, counts
+            _, launch, samples, results, counts = self._prepared
+            samples[...] = x
+            launch()
+            return results.copy(), counts.copy()
+
+    def _arguments(
+        self, x: NDArray[Any], results: NDArray[Any], counts: NDArray[np.int32], arithmetic: int
+    ) -> tuple[Any, ...]:
+        program = self._program
+        sizes = len(x), self._inputs, self._outputs, len(program.steps), len(program.constants)
+        return (
+            *self._buffers,
+            x.view(np.uint32),
+            results.view(np.uint32),
+            counts,
+            *sizes,
             arithmetic,
             program.bits,
         )
 
-        def call(launch: int) -> tuple[Any, ...]:
-            rows = slice(launch * step, (launch + 1) * step)
-            chunk = _converted(x[rows], real).view(np.uint32)
-            return *self._buffers, chunk, results[rows].view(np.uint32), counts[launch], len(chunk), *scalars
-
-        if len(counts) == 1:
-            self._launch(*call(0))
-        else:
-            self._launch_all(map(call, range(len(counts))))
-        if np.count_nonzero(counts):
-            totals = counts.sum(axis=0, dtype=np.int64).tolist()
-            if totals[spec.UNUSABLE]:
-                start = int(counts[:, spec.UNUSABLE].argmax()) * step
-                raise _unusable(x[start : start + step], first_sample + start)
-            for node, total in zip(program.nodes, totals, strict=False):
-                if total:
-                    overflows[node.name] += total
-            if self.warn_of_overflow:
-                self.warn_of_overflow = False
-                _log.warning(self._wrapping("values", overflows))
-        return results.astype(_SINGLE, copy=False) if narrow else results
+    def _note_overflows(self, counts: NDArray[np.int32], overflows: Counter[str]) -> None:
+        for node, total in zip(self._program.nodes, counts.sum(axis=0).tolist(), strict=False):
+            if total:
+                overflows[node.name] += total
+        if self.warn_of_overflow:
+            self.warn_of_overflow = False
+            _log.warning(self._wrapping("values", overflows))
 
     def _stream(
         self, items: Iterator[ArrayLike], batch: int, overflows: Counter[str]

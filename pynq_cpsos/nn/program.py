@@ -98,7 +98,7 @@ def nodes_for(outputs: Sequence[Layer], *, fold_affine: bool) -> list[Node]:
 
 def panels(*rows: ArrayLike) -> Integers:
     """Rows that have a value for each result, cut into panels of PANEL columns, one after another."""
-    matrix = np.vstack(rows).astype(np.int32)  # type: ignore[arg-type]
+    matrix = np.vstack(rows).astype(np.int32)
     matrix = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % PANEL)))
     return matrix.reshape(len(matrix), -1, PANEL).transpose(1, 0, 2).ravel()
 

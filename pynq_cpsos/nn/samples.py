@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from ..files import spreadsheet_text
+from ..files import PathLike, spreadsheet_text
 from ..tables import Row, parse_number, read_rows
 
 _log = logging.getLogger(__name__)
@@ -21,6 +21,11 @@ BATCH_VALUES = 1 << 17
 MISSING = {"na", "n/a", "#n/a", "null", "none", "?", "-"}
 # pandas heads unnamed columns 0, 1, 2, ... From this many on, that is no sample.
 SURE_COLUMN_NUMBERS = 8
+
+
+def load_samples(path: PathLike, shape: tuple[int, ...]) -> NDArray[Any]:
+    """A whole .npy or CSV file as (samples, values), for a model whose input has this shape."""
+    return np.concatenate(list(read_samples(Path(path), shape)))
 
 
 def read_samples(path: Path, shape: tuple[int, ...]) -> Iterator[NDArray[Any]]:
