@@ -9,7 +9,7 @@
 
 #define VALUES (N / 8)
 // All members take the same number of turns. PoCL 3.1 miscompiles the plain loop when some take none.
-#define FOR_MY_SHARE(i, stop)                                        \
+#define FOR_MY_SHARE(i, stop)                                          \
     for (int first = 0, i; first < (stop); first += get_local_size(0)) \
         if ((i = first + get_local_id(0)) < (stop))
 
@@ -58,8 +58,8 @@ __local Value *transform(__local Value *work, const bool wanted, const bool inve
 
 // Between transforms a member touches only its own share of `work` and `out`, so no barrier is needed there.
 // a's spectrum waits in `out`, which lets N = 4096 fit the 32 KiB of local memory that every device has.
-__kernel void NTT_multiplier(__global const Value *a, __global const Value *b, __global Value *c, int operation,
-                             int count, int rows, int columns, int a_step, int b_step) {
+__kernel void NTT_multiplier(__global const Value *a, __global const Value *b, __global Value *c,
+                             int operation, int count, int rows, int columns, int a_step, int b_step) {
     __local Value work[2 * VALUES];
 
     for (size_t result = get_group_id(0); result < (size_t)count * rows; result += get_num_groups(0)) {

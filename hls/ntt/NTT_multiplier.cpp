@@ -56,7 +56,8 @@ void read_b(const Coefficients* b, int operation, int count, int rows, int colum
     const int item_words = columns * WORDS;
     const bool straight = step && rows == 1;
     const int runs = !(operation & STEP_PRODUCT) ? 0 : straight ? 1 : count * rows;
-    read_runs<true>(b, runs, straight ? count * item_words : item_words, rows, step ? item_words : 0, operation, out);
+    const int run_words = straight ? count * item_words : item_words;
+    read_runs<true>(b, runs, run_words, rows, step ? item_words : 0, operation, out);
 }
 
 void pass_on(Link& in, int polynomials, Link& out) {
@@ -83,7 +84,7 @@ void transform_each(Link& in, int polynomials, Link& out) {
             for (int bank = 0; bank < Banks::BANKS; bank++) {
 #pragma HLS unroll
                 const int lane = bank ^ Banks::bank_of(first);
-                if (lane < LANES) banks[bank][first / Banks::BANKS] = word.lane[lane];
+                if (lane < LANES) banks[bank][first / Banks::BANKS] = narrow(word.lane[lane]);
             }
         }
         run_stages<BUTTERFLIES, INVERSE>(banks);

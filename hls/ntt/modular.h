@@ -7,7 +7,9 @@
 #ifdef __OPENCL_VERSION__
 typedef int8 Value;
 static inline Value low_product(Value x, Value y) { return as_int8(as_uint8(x) * as_uint8(y)); }
-static inline Value high_product(Value x, Value y) { return convert_int8(convert_long8(x) * convert_long8(y) >> 32); }
+static inline Value high_product(Value x, Value y) {
+    return convert_int8(convert_long8(x) * convert_long8(y) >> 32);
+}
 #else
 #include "spec.h"
 using namespace spec;

@@ -30,7 +30,7 @@ struct Banking {
         for (int bit = LAYERS - 1; bit >= 0; bit--) {
 #pragma HLS unroll
             const int place = 1 << bit;
-            if (place >= BANKS && (index & place)) index ^= MODULUS * (place / BANKS);
+            if (place >= BANKS) index ^= MODULUS * ((index & place) / BANKS);
         }
         return index;
     }

@@ -15,7 +15,6 @@ from ..errors import InputError, InputTypeError
 from .ring import Ring
 
 INT32 = np.dtype(np.int32)
-_CACHE_LINE = 64
 
 
 def polynomials(values: ArrayLike, name: str, ring: Ring, axes: tuple[str, ...] = ()) -> NDArray[Any]:
@@ -34,26 +33,46 @@ def polynomials(values: ArrayLike, name: str, ring: Ring, axes: tuple[str, ...] 
 
 def kernel_input(array: NDArray[Any], ring: Ring) -> NDArray[np.int32]:
     """Contiguous int32 that equal `array` modulo q."""
+    if array.dtype is INT32 and array.flags.carray:
+        return array
     kind, size = array.dtype.kind, array.itemsize
     if size < 4 or (size == 4 and kind == "i"):
         return _contiguous(array, np.int32)
     return _narrowing()(_contiguous(array, np.uint64 if size == 8 and kind == "u" else np.int64), ring)
 
 
-def without_repeats(array: NDArray[Any], core_axes: int) -> NDArray[Any]:
+def without_repeats(array: NDArray[Any], item_axes: int) -> NDArray[Any]:
     """Undoes `np.broadcast_to` on the batch axes, so that an operand is seen to be shared."""
-    strides = array.strides[:-core_axes]
+    strides = array.strides[:-item_axes]
     return array[tuple(slice(None if stride else 1) for stride in strides)] if 0 in strides else array
 
 
-def batch_slice(array: NDArray[Any], batch: tuple[int, ...], core_axes: int, items: range) -> NDArray[Any]:
-    """These items of the flattened batch, with `array` broadcast to it. Copies no more than them."""
-    core = array.shape[-core_axes:]
-    flattens_in_place = array.flags.c_contiguous or array.ndim == core_axes + 1
-    if flattens_in_place and math.prod(array.shape[:-core_axes]) == math.prod(batch):
-        return array.reshape(-1, *core)[items.start : items.stop]
-    positions = np.unravel_index(np.arange(items.start, items.stop), batch)
-    return np.broadcast_to(array, batch + core)[positions]
+class Operand:
+    """An array, broadcast over a batch of items, that is handed to the kernel a few items at a time."""
+
+    def __init__(self, array: NDArray[Any], item_axes: int, batch: tuple[int, ...], ring: Ring) -> None:
+        array = without_repeats(array, item_axes)
+        item_shape, own_items = array.shape[-item_axes:], math.prod(array.shape[:-item_axes])
+        self._ring, self._batch = ring, batch
+        self._gathered = False
+        self.step = int(own_items > 1)
+        if not self.step:
+            array = kernel_input(array, ring)
+        elif own_items == math.prod(batch) and (array.flags.c_contiguous or array.ndim == item_axes + 1):
+            array = array.reshape(-1, *item_shape)
+        else:
+            # Flattening would copy the whole batch.
+            array, self._gathered = np.broadcast_to(array, batch + item_shape), True
+        self._array = array
+        self.copied = self._gathered or array.dtype != INT32 or not array.flags.c_contiguous
+
+    def items(self, start: int, stop: int) -> NDArray[np.int32]:
+        if not self.step:
+            return self._array
+        index = (
+            np.unravel_index(np.arange(start, stop), self._batch) if self._gathered else slice(start, stop)
+        )
+        return kernel_input(self._array[index], self._ring)
 
 
 def check_out(out: object, shape: tuple[int, ...]) -> None:
@@ -64,12 +83,6 @@ def check_out(out: object, shape: tuple[int, ...]) -> None:
         raise InputError(f"out has shape {out.shape}; the result has shape {shape}.")
     if not out.flags.writeable:
         raise InputError("out is read-only. Pass a writable array, or leave it out.")
-
-
-def aligned_empty(shape: tuple[int, ...]) -> NDArray[np.int32]:
-    """Starts on a cache line, so that no vector straddles two."""
-    padded = np.empty(4 * math.prod(shape) + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, INT32, padded, -padded.ctypes.data % _CACHE_LINE)
 
 
 def _contiguous(array: NDArray[Any], dtype: type) -> NDArray[Any]:

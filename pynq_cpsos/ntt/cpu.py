@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -12,13 +12,12 @@ import numpy as np
 from .. import lanes
 from ..jit import compiled
 from ..lanes import Memory, Vector
-from .passes import WIDTH, Group, Transform, merge, split, store, tables
+from .passes import WIDTH, WORDS_PER_CACHE_LINE, Groups, Transform, merge, split, store, tables
 from .residues import ANY_INT32, INT32_BOUND, Residues
 from .ring import Ring
 from .spec import STEP_FORWARD_A, STEP_FORWARD_B, STEP_INVERSE, STEP_PRODUCT
 
-WORDS_PER_CACHE_LINE = 16
-PREFETCH_WORDS = 512
+PREFETCH_WORDS = 768
 # A row's sum is reduced after this many terms, and spans this many registers at a time.
 TERMS_PER_REDUCTION, SUMS_AT_ONCE = 32, 4
 
@@ -28,10 +27,13 @@ _SIGNATURE = (_INPUT, _INPUT, numba.int32[::1], *[numba.int64] * 5, _INPUT)
 
 def kernel_in(ring: Ring) -> Callable[..., None]:
     """The kernel in `ring`, with the arguments of spec.py."""
-    ring_tables = tables(ring)
+    n, ring_tables = ring.n, tables(ring)
 
-    def kernel(a: Any, b: Any, c: Any, operation: int, *sizes: int) -> None:
-        specialised(ring.n, operation)(a.ravel(), b.ravel(), c.ravel(), *sizes, ring_tables)
+    def kernel(
+        a: Any, b: Any, c: Any, operation: int, count: int, rows: int, columns: int, a_step: int, b_step: int
+    ) -> None:
+        run = specialised(n, operation)
+        run(a.ravel(), b.ravel(), c.ravel(), count, rows, columns, a_step, b_step, ring_tables)
 
     return kernel
 
@@ -80,6 +82,7 @@ def _transform(transform: Transform, operation: int, a: Memory, b: Memory, c: Me
     spectrum = _spectrum(transform, a, forward=bool(operation & STEP_FORWARD_A))
     if operation & STEP_PRODUCT:
         spectrum = _products(transform, spectrum, b, forward_b=bool(operation & STEP_FORWARD_B))
+    spectrum = _fetching_ahead(transform, spectrum, c)
     if operation & STEP_INVERSE:
         transform.inverse(spectrum, c, of_product=bool(operation & STEP_PRODUCT))
         return
@@ -88,23 +91,27 @@ def _transform(transform: Transform, operation: int, a: Memory, b: Memory, c: Me
             c.store(start + offset, vector)
 
 
-def _spectrum(transform: Transform, source: Memory, *, forward: bool) -> Iterator[tuple[Vector, Group]]:
+def _spectrum(transform: Transform, source: Memory, *, forward: bool) -> Groups:
     """The split spectrum of `source`, group by group: computed if `forward`, otherwise read."""
-    for start, group in transform.forward(source) if forward else _read_split(transform, source):
+    groups = transform.forward(source) if forward else _read_split(transform, source)
+    return _fetching_ahead(transform, groups, source)
+
+
+def _fetching_ahead(transform: Transform, groups: Groups, batch: Memory) -> Groups:
+    """Beside each group, fetch as much of a later polynomial. Strides defeat the processor's guess."""
+    for start, group in groups:
         for offset in transform.neighbours()[:: WORDS_PER_CACHE_LINE // WIDTH]:
-            source.prefetch(start + offset + max(PREFETCH_WORDS, transform.n))
+            batch.prefetch(start + offset + max(PREFETCH_WORDS, transform.n))
         yield start, group
 
 
-def _read_split(transform: Transform, source: Memory) -> Iterator[tuple[Vector, Group]]:
+def _read_split(transform: Transform, source: Memory) -> Groups:
     for start in transform.group_starts():
         vectors = split([source.load(start + offset) for offset in transform.neighbours()])
         yield start, [Residues(vector, ANY_INT32, transform.modulus) for vector in vectors]
 
 
-def _products(
-    transform: Transform, spectrum: Iterator[tuple[Vector, Group]], b: Memory, *, forward_b: bool
-) -> Iterator[tuple[Vector, Group]]:
+def _products(transform: Transform, spectrum: Groups, b: Memory, *, forward_b: bool) -> Groups:
     kept = lanes.scratch(transform.n, np.int32)
     for start, group in _spectrum(transform, b, forward=forward_b):
         places = [start + offset for offset in transform.neighbours()]

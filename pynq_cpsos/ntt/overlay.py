@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import sys
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InputError
 from ..files import PathLike
-from ..runtime.overlay import Overlay
+from ..runtime.overlay import Argument, Overlay
 from . import spec
-from .arrays import INT32, aligned_empty, batch_slice, check_out, kernel_input, polynomials, without_repeats
+from .arrays import INT32, Operand, check_out, kernel_input, polynomials, without_repeats
 from .ring import ML_DSA, Ring
 
 Polynomials = NDArray[np.int32]
@@ -21,8 +21,8 @@ Polynomials = NDArray[np.int32]
 # A longer batch is cut up, so that conversions stay in the cache, copies overlap the kernel, and cores share
 # it.
 LAUNCH_BYTES = 3 << 20
-# Below this, aligning a result costs more than it saves.
-_ALIGNED_FROM_ITEMS = 64
+# Operands that need converting go in smaller parts: malloc hands larger ones back to the system every time.
+COPIED_LAUNCH_BYTES = 3 << 18
 _UNUSED = np.empty(0, INT32)
 
 
@@ -46,8 +46,8 @@ class NTTOverlay(Overlay):
     ) -> None:
         self.ring = Ring(n, q)
         super().__init__(spec.kernel_for(self.ring), backend, xclbin, **limits)
-        self._device_bytes = math.inf if self._in_process else self._rows_per_launch(row_bytes=1)
-        self._launch_bytes = int(min(LAUNCH_BYTES, self._device_bytes))
+        self._device_bytes = sys.maxsize if self._in_process else self._rows_per_launch(row_bytes=1)
+        self._lone_launch_size = min(self._device_bytes, COPIED_LAUNCH_BYTES) // (3 * INT32.itemsize)
 
     @property
     def n(self) -> int:
@@ -105,20 +105,18 @@ class NTTOverlay(Overlay):
     ) -> Polynomials:
         """Finds a place for the result, and fills it."""
         shape = batch + matrix[:1] + a.shape[-1:]
-        count = math.prod(batch)
         if out is not None:
             check_out(out, shape)
-        if out is not None and _is_direct(out, a, b):
-            result = out
-        else:
-            result = np.empty(shape, INT32) if count < _ALIGNED_FROM_ITEMS else aligned_empty(shape)
+        result = out if out is not None and _is_direct(out, a, b) else np.empty(shape, INT32)
 
-        if not count or 0 in matrix:
+        size, ring = result.size, self.ring
+        if not size or 0 in matrix:
             self._require_open()
             result.fill(0)
-        elif count == 1 and not matrix:
-            b = b if b is _UNUSED else kernel_input(b, self.ring)
-            self._launch(kernel_input(a, self.ring), b, result, operation, 1, 1, 1, 1, 1)
+        elif size <= self._lone_launch_size and not matrix and _is_whole(a, size) and _is_whole(b, size):
+            # The usual call. It skips the planning below, which costs as much as 30 products.
+            a, b = kernel_input(a, ring), kernel_input(b, ring)
+            self._launch(a, b, result, operation, size // ring.n, 1, 1, 1, 1)
         else:
             self._run_batch(operation, a, b, result, batch, matrix)
 
@@ -136,42 +134,30 @@ class NTTOverlay(Overlay):
         batch: tuple[int, ...],
         matrix: tuple[int, ...],
     ) -> None:
-        count = math.prod(batch)
-        rows, columns = matrix or (1, 1)
-        a_axes, b_axes = (3, 2) if matrix else (1, 1)
         if operation == spec.MULTIPLY:
-            operation, a, b = self._with_shared_spectra(
-                without_repeats(a, 1), without_repeats(b, 1), result.size
-            )
-        a_step, a_part = self._operand(a, a_axes, batch)
-        b_step, b_part = self._operand(b, b_axes, batch)
-
-        launches = -(-count // self._items_per_launch(rows, columns))
+            operation, a, b = self._with_shared_spectra(a, b, result.size)
+        left = Operand(a, 3 if matrix else 1, batch, self.ring)
+        right = Operand(b, 2 if matrix else 1, batch, self.ring)
+        rows, columns = matrix or (1, 1)
+        count = math.prod(batch)
         results = result.reshape(count, -1)
-        shares = (range(count * i // launches, count * (i + 1) // launches) for i in range(launches))
-        calls = (
-            (
-                a_part(s),
-                b_part(s),
-                results[s.start : s.stop],
-                operation,
-                len(s),
-                rows,
-                columns,
-                a_step,
-                b_step,
-            )
-            for s in shares
-        )
+        launches = -(-count // self._items_per_launch(rows, columns, copied=left.copied or right.copied))
+
+        def call(number: int) -> tuple[Argument, ...]:
+            start, stop = count * number // launches, count * (number + 1) // launches
+            buffers = left.items(start, stop), right.items(start, stop), results[start:stop]
+            return *buffers, operation, stop - start, rows, columns, left.step, right.step
+
         if launches == 1:
-            self._launch(*next(calls))
+            self._launch(*call(0))
         else:
-            self._launch_all(calls)
+            self._launch_all(map(call, range(launches)))
 
     def _with_shared_spectra(
         self, a: NDArray[Any], b: NDArray[Any], result_size: int
     ) -> tuple[int, NDArray[Any], NDArray[Any]]:
         """Transforms beforehand each factor that serves several products. Returns what is left to do."""
+        a, b = without_repeats(a, 1), without_repeats(b, 1)
         if a.size < b.size:
             a, b = b, a
         if b.size == result_size:
@@ -180,26 +166,14 @@ class NTTOverlay(Overlay):
             return spec.MULTIPLY_BY_SPECTRUM, a, self.forward(b)
         return spec.MULTIPLY_SPECTRA, self.forward(a), self.forward(b)
 
-    def _operand(
-        self, array: NDArray[Any], core_axes: int, batch: tuple[int, ...]
-    ) -> tuple[int, Callable[[range], Polynomials]]:
-        """The kernel's step through this operand, and what to pass for a range of items."""
-        if array is _UNUSED:
-            return 0, lambda _: array
-        array = without_repeats(array, core_axes)
-        if math.prod(array.shape[:-core_axes]) == 1:
-            shared = kernel_input(array, self.ring)
-            return 0, lambda _: shared
-        return 1, lambda items: kernel_input(batch_slice(array, batch, core_axes, items), self.ring)
-
-    def _items_per_launch(self, rows: int, columns: int) -> int:
+    def _items_per_launch(self, rows: int, columns: int, *, copied: bool) -> int:
         item_bytes = (rows * columns + columns + rows) * self.ring.n * INT32.itemsize
         if item_bytes > self._device_bytes:
             raise InputError(
                 f"A {rows} x {columns} matrix needs {item_bytes} bytes on the device, and the memory budget "
                 f"allows {self._device_bytes} a launch. Pass fewer rows at a time, or raise memory_budget."
             )
-        return max(1, self._launch_bytes // item_bytes)
+        return max(1, min(self._device_bytes, COPIED_LAUNCH_BYTES if copied else LAUNCH_BYTES) // item_bytes)
 
 
 def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
@@ -210,6 +184,11 @@ def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ..
             f"The operands' batch shapes {first} and {second} do not broadcast. "
             "Make them equal, or add axes of length 1 to get every pairing."
         ) from None
+
+
+def _is_whole(operand: NDArray[Any], size: int) -> bool:
+    """Whether each item has a polynomial of its own in `operand`."""
+    return operand is _UNUSED or (operand.size == size and 0 not in operand.strides)
 
 
 def _is_direct(out: NDArray[Any], a: NDArray[Any], b: NDArray[Any]) -> bool:

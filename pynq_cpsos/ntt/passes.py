@@ -18,20 +18,21 @@ from numpy.typing import NDArray
 
 from .. import lanes
 from ..lanes import Memory, Operand, Vector
-from .arrays import aligned_empty
 from .residues import ANY_INT32, INT32_BOUND, MONTGOMERY_RADIX, Factor, Modulus, Residues, factor_table
 from .ring import Ring
 
 WIDTH = lanes.width(np.int32)
+WORDS_PER_CACHE_LINE = 16
 # Eight independent butterflies hide a product's latency, which is worth a few spills on AVX2.
 MAX_GROUP = 16
 LANE_DISTANCES = [WIDTH >> shift for shift in range(1, WIDTH.bit_length())]
 
 # `tables` starts with these, each a Factor's two words, in one cache line.
 _ONE, _RADIX, _FINAL, _FINAL_AFTER_PRODUCT, _MODULUS = 0, 2, 4, 8, 12
-_HEADER = 16
+_HEADER = WORDS_PER_CACHE_LINE
 
 Group = list[Residues]
+Groups = Iterator[tuple[Vector, Group]]  # a traced loop: each group, and the coefficient where it starts
 Butterfly = Callable[[Residues, Residues, Factor], tuple[Residues, Residues]]
 
 
@@ -50,7 +51,9 @@ def tables(ring: Ring) -> NDArray[np.int32]:
             per_lane = factors[n // (2 * distance) : n // distance].repeat(distance, axis=0)
             parts.append(per_lane.reshape(-1, WIDTH, 2).transpose(0, 2, 1))
     words = np.concatenate([part.ravel() for part in parts])
-    packed = aligned_empty(words.shape)
+    # On a cache line, so that no register of twiddles straddles two.
+    padded = np.empty(len(words) + WORDS_PER_CACHE_LINE, np.int32)
+    packed = padded[-padded.ctypes.data // 4 % WORDS_PER_CACHE_LINE :][: len(words)]
     packed[:] = words
     return packed
 
@@ -83,8 +86,8 @@ class Transform:
     def group_starts(self) -> Iterator[Vector]:
         return lanes.loop(0, self.n, self.group_size * WIDTH)
 
-    def forward(self, source: Memory) -> Iterator[tuple[Vector, Group]]:
-        """Any int32 coefficients -> each group of the split spectrum, and where it starts."""
+    def forward(self, source: Memory) -> Groups:
+        """Any int32 coefficients -> the groups of the split spectrum."""
         bound, distances = ANY_INT32, _halvings(self.group_size)
         for depth, stride in self._wide_passes:
             for block, places in self._wide_groups(depth, stride):
@@ -102,7 +105,7 @@ class Transform:
                 self._lane_layer(group, distance, start, _forward_butterfly)
             yield start, group
 
-    def inverse(self, spectrum: Iterator[tuple[Vector, Group]], target: Memory, *, of_product: bool) -> None:
+    def inverse(self, spectrum: Groups, target: Memory, *, of_product: bool) -> None:
         """The groups of a split spectrum -> coefficients in [0, q). A product gets its radix back."""
         final = _FINAL_AFTER_PRODUCT if of_product else _FINAL
         remaining = self._wide_passes.copy()

@@ -33,6 +33,7 @@ _C_TYPES = {
     "f4": "float",
 }
 _GROUPS_PER_COMPUTE_UNIT = 16
+_SPIN_S = 200e-6  # the shortest sleep takes over 50 us, longer than a small launch
 
 
 class OpenCLBackend(Backend):
@@ -40,7 +41,7 @@ class OpenCLBackend(Backend):
 
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
-        device = choose_device()
+        device = find_device()
         self.description = f"{device.name.strip()}, {device.platform.name}"
         with _reported(f"build {kernel.name} for {self.description}"):
             self._context = _context_on(device)
@@ -50,16 +51,23 @@ class OpenCLBackend(Backend):
             self._kernel.set_scalar_arg_dtypes(
                 [np.int32 if isinstance(argument, Scalar) else None for argument in kernel.arguments]
             )
-            self.group_size = group_size(self._kernel, device)
+            info = cl.kernel_work_group_info
+            self.largest_group = self._kernel.get_work_group_info(info.WORK_GROUP_SIZE, device)
+            warp = self._kernel.get_work_group_info(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device)
+        # A CPU runs a group's members one after another, so more than one only adds barriers.
+        self.group_size = 1 if device.type & cl.device_type.CPU else min(warp, self.largest_group)
         self.groups = _GROUPS_PER_COMPUTE_UNIT * device.max_compute_units
         self._running: Any = None
         self._timeout_s = self._deadline_s = 0.0
 
     def allocate(self, nbytes: int) -> Block:
         with _reported(f"allocate {nbytes} bytes"):
-            return Block(
-                np.empty(nbytes, np.uint8), cl.Buffer(self._context, cl.mem_flags.READ_WRITE, nbytes)
-            )
+            # The driver's own host memory is pinned, so copies go by DMA. It is unmapped with its last
+            # reference.
+            pinned = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+            access = cl.map_flags.READ | cl.map_flags.WRITE
+            host, _ = cl.enqueue_map_buffer(self._copies, pinned, access, 0, nbytes, np.uint8)
+            return Block(host, cl.Buffer(self._context, cl.mem_flags.READ_WRITE, nbytes))
 
     def free(self, block: Block) -> None:
         block.handle.release()
@@ -93,7 +101,10 @@ class OpenCLBackend(Backend):
                     f"The kernel did not finish within {self._timeout_s} s on {self.description}. "
                     "Raise timeout_s if the device is busy or slow."
                 )
-            time.sleep((now - began) / 16)
+            if now - began < _SPIN_S:
+                os.sched_yield()
+            else:
+                time.sleep((now - began) / 16)
         running, self._running = self._running, None
         with _reported(f"finish the kernel (status {status})"):
             running.wait()  # returns at once: it makes the results visible to the other queue
@@ -107,7 +118,7 @@ class OpenCLBackend(Backend):
         self._kernel = self._launches = self._copies = None
 
 
-def choose_device() -> Any:
+def find_device() -> Any:
     """The first GPU, or else the first device, among those that CPSOS_OPENCL_DEVICE allows."""
     try:
         devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
@@ -123,15 +134,6 @@ def choose_device() -> Any:
         names = ", ".join(repr(device.name) for device in devices)
         raise UnavailableError(f"CPSOS_OPENCL_DEVICE is {wanted!r}. Set it to part of one of: {names}.")
     return min(matching, key=lambda device: not device.type & cl.device_type.GPU)
-
-
-def group_size(kernel: Any, device: Any) -> int:
-    """A CPU runs a group's members one after another, so one is best. A GPU gets one warp."""
-    if device.type & cl.device_type.CPU:
-        return 1
-    info = cl.kernel_work_group_info
-    limits = info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, info.WORK_GROUP_SIZE
-    return min(kernel.get_work_group_info(limit, device) for limit in limits)
 
 
 def program_source(kernel: Kernel) -> str:

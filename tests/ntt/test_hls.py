@@ -1,0 +1,45 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from pynq_cpsos import NTTOverlay
+from pynq_cpsos.ntt.spec import KERNEL
+from tests.ntt.definitions import random_int32
+from tests.support import ROOT, needs_pynq
+
+POLYNOMIAL_BYTES = 1024
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_delayed_writes_bear_out_the_dependence_pragma_and_the_banking(tmp_path):
+    source, program = Path(__file__).with_name("delayed_writes.cpp"), tmp_path / "model"
+    includes = [f"-I{ROOT / 'hls'}", f"-I{KERNEL.source.parent}"]
+    subprocess.run(
+        ["g++", "-std=c++14", "-fsanitize=undefined", *includes, source, "-o", program], check=True
+    )
+    lines = subprocess.check_output([program], text=True, stderr=subprocess.STDOUT).splitlines()
+    # The declared distance is safe, one step more is not, and no port is used twice in a step.
+    assert lines == [f"{b} {inverse} {64 // b} {64 // b} 0" for inverse in (0, 1) for b in (2, 4, 8, 16)]
+
+
+@needs_pynq
+@pytest.mark.parametrize(
+    ("method", "shapes", "read", "written"),
+    [
+        ("multiply", [(9,), (9,)], 18, 9),
+        ("forward", [(9,)], 9, 9),
+        ("inverse", [(9,)], 9, 9),
+        ("matvec", [(6, 5), (2, 5)], 2 * 2 * 30, 2 * 6),
+    ],
+)
+def test_the_traffic_that_the_documented_bounds_rest_on(method, shapes, read, written):
+    with NTTOverlay("emu") as ntt:
+        getattr(ntt, method)(*(random_int32(*shape, ntt.n) for shape in shapes))
+        cost = ntt.counters
+    assert (cost.launches, cost.bytes_read, cost.bytes_written) == (
+        1,
+        read * POLYNOMIAL_BYTES,
+        written * POLYNOMIAL_BYTES,
+    )

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pynq_cpsos import InputError, NTTOverlay, UnavailableError, lanes
+from pynq_cpsos.ntt.ring import ML_DSA, Ring
+from tests.ntt.definitions import OPENCL, assert_all_operations, open_overlay, random_int32, strained
+from tests.support import run_python
+
+SIZES = [1 << power for power in range(5, 13)]
+
+
+def moduli(n):
+    candidates = np.arange(2 * n + 1, 1 << 23, 2 * n)
+    for divisor in range(3, 2900, 2):
+        candidates = candidates[(candidates % divisor != 0) | (candidates == divisor)]
+    return candidates.tolist()
+
+
+MODULI = {n: moduli(n) for n in SIZES}
+
+
+@pytest.mark.parametrize("n", [n if n <= 1024 else pytest.param(n, marks=pytest.mark.slow) for n in SIZES])
+@settings(max_examples=8)
+@given(data=st.data())
+def test_every_ring_on_the_cpu(n, data):
+    for q in (MODULI[n][-1], data.draw(st.sampled_from(MODULI[n]))):
+        ntt = NTTOverlay("cpu", n=n, q=q)
+        assert_all_operations(ntt, *(data.draw(strained(ntt.ring, 3)) for _ in range(2)))
+
+
+@pytest.mark.parametrize("backend", [OPENCL])
+@pytest.mark.parametrize(
+    "ring",
+    [
+        Ring(512, 12289),
+        *(pytest.param(Ring(n, MODULI[n][-(n != 32)]), marks=pytest.mark.slow) for n in SIZES),
+    ],
+    ids=str,
+)
+@settings(max_examples=6)
+@given(data=st.data())
+def test_every_size_on_opencl(backend, ring, data):
+    with open_overlay(backend, n=ring.n, q=ring.q) as ntt:
+        assert_all_operations(ntt, *(data.draw(strained(ring, 3)) for _ in range(2)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("register_bytes", "features"), [(32, "+avx2"), (16, "+sse4.2")])
+def test_narrower_registers(register_bytes, features):
+    if register_bytes >= lanes.REGISTER_BYTES:
+        pytest.skip("this processor's registers are no wider")
+    script = (
+        "from tests.ntt.definitions import *\n"
+        "for n in 32, 256, 2048:\n"
+        "    assert_all_operations(NTTOverlay('cpu', n=n), *random_int32(2, 3, n))\n"
+        "from pynq_cpsos import lanes; print(lanes.REGISTER_BYTES)"
+    )
+    printed = run_python("-c", script, env={"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features})
+    assert int(printed) == register_bytes
+
+
+@pytest.mark.parametrize("n", [512, 1024])
+def test_falcons_rings_against_flint(n):
+    flint = pytest.importorskip("flint")
+    a, b = random_int32(2, n)
+    x, y, modulus = (flint.nmod_poly(c, 12289) for c in (a.tolist(), b.tolist(), [1] + [0] * (n - 1) + [1]))
+    assert flint.nmod_poly(NTTOverlay("cpu", n=n, q=12289).multiply(a, b).tolist(), 12289) == x * y % modulus
+
+
+def test_the_root_is_the_standards():
+    assert ML_DSA.psi == 1753
+
+
+@pytest.mark.parametrize(
+    ("n", "q", "reason"),
+    [
+        (16, 97, "power of two from 32"),
+        (8192, 65537, "to 4096"),
+        (96, 193, "power of two"),
+        (256, 3329, "not 1 modulo 2n = 512.* is 7681"),
+        (256, 513, "not prime"),
+        (256, 1, "not prime"),
+        (256, -7681, "not prime"),
+        (256, 2**61 - 1, "too large"),
+        (256.0, 7681, "n must be an integer"),
+        (256, "7681", "q must be an integer"),
+    ],
+)
+def test_other_rings_are_refused_with_the_reason(n, q, reason):
+    with pytest.raises(InputError, match=reason):
+        NTTOverlay("cpu", n=n, q=q)
+
+
+@pytest.mark.parametrize("backend", ["emu", "pynq", "xrt"])
+def test_the_fpga_refuses_another_ring(backend):
+    with pytest.raises(UnavailableError, match=r"built for Z_8380417.*not Z_12289"):
+        NTTOverlay(backend, n=512, q=12289)
+
+
+def test_auto_runs_another_ring_on_the_cpu():
+    assert NTTOverlay(n=np.int64(512), q=np.uint16(12289)).backend == "cpu"
