@@ -17,9 +17,14 @@ MAX_IMAGE_PIXELS = 64_000_000
 _FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
 
 
-def read_image(path: PathLike, grey: bool = False, max_pixels: int = MAX_IMAGE_PIXELS) -> np.ndarray:
-    """An upright uint8 picture: (height, width, 3) BGR, or (height, width). Transparency becomes white."""
-    pixels = _decode(path, max_pixels)
+def read_image(
+    path: PathLike, grey: bool = False, max_pixels: int = MAX_IMAGE_PIXELS, upright: bool = True
+) -> np.ndarray:
+    """A uint8 picture: (height, width, 3) BGR, or (height, width). Transparency becomes white.
+
+    It is turned as its EXIF tag says, unless `upright` is False.
+    """
+    pixels = _decode(path, max_pixels, upright)
     if pixels.dtype != np.uint8:
         pixels = cv2.convertScaleAbs(pixels, alpha=255)
     if pixels.ndim == 2:
@@ -54,7 +59,7 @@ def write_image(path: PathLike, image: np.ndarray) -> None:
         scratch.write_bytes(data.tobytes())
 
 
-def _decode(path: PathLike, max_pixels: int) -> np.ndarray:
+def _decode(path: PathLike, max_pixels: int, upright: bool = True) -> np.ndarray:
     """uint8 grey or RGB, or float32 grey in [0, 1] from a deeper file."""
     too_large = f"{path} has more than {max_pixels:,} pixels. Scale it down."
     try:
@@ -62,7 +67,7 @@ def _decode(path: PathLike, max_pixels: int) -> np.ndarray:
             warnings.simplefilter("ignore")  # about size, which is checked here, and about metadata
             with Image.open(path, formats=_FORMATS) as picture:
                 if picture.width * picture.height <= max_pixels:
-                    return _pixels(ImageOps.exif_transpose(picture))
+                    return _pixels(ImageOps.exif_transpose(picture) if upright else picture)
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except Image.UnidentifiedImageError as error:

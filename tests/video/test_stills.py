@@ -43,6 +43,7 @@ def test_a_phone_photo_is_upright_as_opencv_has_it(tmp_path):
     Image.fromarray(NOISE).save(tmp_path / "a.jpg", exif=exif)
     image = read_image(tmp_path / "a.jpg")
     assert image.shape == (60, 40, 3)
+    assert read_image(tmp_path / "a.jpg", upright=False).shape == (40, 60, 3)
     assert np.abs(image.astype(int) - cv2.imread(str(tmp_path / "a.jpg"))).mean() < 1
 
 
