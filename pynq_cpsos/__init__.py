@@ -8,6 +8,7 @@ from .errors import CpsosError, DeviceError, InputError, UnavailableError
 if TYPE_CHECKING:
     from .dsm.monitor import DriverMonitor
     from .ert.overlay import LandmarkOverlay
+    from .genome.database import GenomeDatabase
     from .genome.overlay import SOMOverlay
     from .lightfield.overlay import LightFieldOverlay
     from .nn.overlay import StreamingNetOverlay
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Imported on first use: on a Cortex-A53, Numba and OpenCV take seconds each.
 _HOMES = {
     "DriverMonitor": "dsm.monitor",
+    "GenomeDatabase": "genome.database",
     "LandmarkOverlay": "ert.overlay",
     "LightFieldOverlay": "lightfield.overlay",
     "NTTOverlay": "ntt.overlay",
@@ -32,6 +34,7 @@ __all__ = [
     "CpsosError",
     "DeviceError",
     "DriverMonitor",
+    "GenomeDatabase",
     "InputError",
     "LandmarkOverlay",
     "LightFieldOverlay",

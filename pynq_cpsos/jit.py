@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -42,7 +43,9 @@ class _Cache(caching.FunctionCache):
         self._cache_file = _CacheFile(self._cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        overload = super().load_overload(signature, context)
+        # Numba would first import its whole compiler, and SciPy with it: 40% of a warm start.
+        rtsys.initialize(context)
+        overload = self._load_overload(signature, context)
         if overload is None:
             _announce_compiling(self._owner)
         return overload
@@ -50,6 +53,13 @@ class _Cache(caching.FunctionCache):
 
 class _CacheFile(caching.IndexDataCacheFile):
     """Numba numbers its entries, so two processes can give one file to two signatures. We name by key."""
+
+    def load(self, key: Any) -> Any:
+        try:
+            return super().load(key)
+        except Exception:  # a power cut leaves empty files on an SD card; they are compiled again
+            Path(self._index_path).unlink(missing_ok=True)
+            return None
 
     def save(self, key: Any, data: Any) -> None:
         name = self._data_name(int(hashlib.sha256(repr(key).encode()).hexdigest()[:12], 16))

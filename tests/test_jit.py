@@ -42,6 +42,14 @@ def test_only_a_first_run_or_a_changed_spec_compiles(folder):
         assert (int(result), "Compiling" in notices) == (offset + 1, compiles)
 
 
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+def test_a_damaged_cache_is_compiled_again(folder, ending):
+    start(folder, 1).communicate()
+    (path,) = folder.glob(f"__pycache__/*.{ending}")
+    path.write_bytes(b"")
+    assert start(folder, 1).communicate()[0] == "101\n"
+
+
 @pytest.mark.slow
 def test_processes_that_start_at_once_do_not_corrupt_the_cache(folder):
     shares = [range(first, 24, 4) for first in range(4)]
