@@ -23,6 +23,8 @@ Polynomials = NDArray[np.int32]
 LAUNCH_BYTES = 3 << 20
 # Operands that need converting go in smaller parts: malloc hands larger ones back to the system every time.
 COPIED_LAUNCH_BYTES = 3 << 18
+# Where there are plenty, larger parts keep the cores from faulting in the same huge page of the result.
+CPU_LAUNCH_BYTES = 3 << 22
 _UNUSED = np.empty(0, INT32)
 
 
@@ -141,7 +143,7 @@ class NTTOverlay(Overlay):
         rows, columns = matrix or (1, 1)
         count = math.prod(batch)
         results = result.reshape(count, -1)
-        launches = -(-count // self._items_per_launch(rows, columns, copied=left.copied or right.copied))
+        launches = self._launch_count(count, rows, columns, copied=left.copied or right.copied)
 
         def call(number: int) -> tuple[Argument, ...]:
             start, stop = count * number // launches, count * (number + 1) // launches
@@ -166,14 +168,17 @@ class NTTOverlay(Overlay):
             return spec.MULTIPLY_BY_SPECTRUM, a, self.forward(b)
         return spec.MULTIPLY_SPECTRA, self.forward(a), self.forward(b)
 
-    def _items_per_launch(self, rows: int, columns: int, *, copied: bool) -> int:
+    def _launch_count(self, count: int, rows: int, columns: int, *, copied: bool) -> int:
         item_bytes = (rows * columns + columns + rows) * self.ring.n * INT32.itemsize
         if item_bytes > self._device_bytes:
             raise InputError(
                 f"A {rows} x {columns} matrix needs {item_bytes} bytes on the device, and the memory budget "
                 f"allows {self._device_bytes} a launch. Pass fewer rows at a time, or raise memory_budget."
             )
-        return max(1, min(self._device_bytes, COPIED_LAUNCH_BYTES if copied else LAUNCH_BYTES) // item_bytes)
+        launch_bytes = COPIED_LAUNCH_BYTES if copied else LAUNCH_BYTES
+        if self._in_process and not copied and count * item_bytes > 16 * CPU_LAUNCH_BYTES:
+            launch_bytes = CPU_LAUNCH_BYTES
+        return math.ceil(count / max(1, min(launch_bytes, self._device_bytes) // item_bytes))
 
 
 def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:

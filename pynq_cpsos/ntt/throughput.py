@@ -41,13 +41,14 @@ class Sweep(Records):
             for backend, batch in batches.items()
         ]
 
-    def plot(self) -> Figure:
-        """Time per product, and beside it each device's time by phase."""
+    def plot(self, figure: Figure | None = None) -> Figure:
+        """Time per product, and beside it each device's time by phase. Pass `plt.figure()` to show it."""
         from matplotlib.figure import Figure
 
         curves = {each["backend"]: [r for r in self if r["backend"] == each["backend"]] for each in self}
         devices = [backend for backend in curves if backend != "cpu"]
-        figure = Figure(figsize=(5 * (1 + len(devices)), 3.6), constrained_layout=True)
+        figure = figure or Figure()
+        figure.set_size_inches(5 * (1 + len(devices)), 3.6)
         overview, *splits = figure.subplots(1, 1 + len(devices), squeeze=False)[0]
         labels = {backend: f"{backend} ({records[0]['timing']})" for backend, records in curves.items()}
         for backend, records in curves.items():
@@ -64,6 +65,7 @@ class Sweep(Records):
                 axes.bar(names, share, bottom=top - share, label=phase[:-3].replace("_", " "))
             axes.set(xlabel="products in a call", ylabel="% of time", title=labels[backend], ylim=(0, 115))
             axes.legend(ncol=len(PHASES), loc="upper center", frameon=False)
+        figure.tight_layout()
         return figure
 
 
