@@ -50,10 +50,10 @@ def read_columns(
     """
     rows = read_rows(
         path,
-        lambda row: set(required) <= set(map(_column_name, row.cells)),
+        lambda row: set(required) <= set(map(column_name, row.cells)),
         f"a header with the columns {', '.join(required)}",
     )
-    header = [_column_name(cell) for cell in next(rows).cells]
+    header = [column_name(cell) for cell in next(rows).cells]
     wanted = [*required, *optional]
     for name in wanted:
         if header.count(name) > 1:
@@ -80,7 +80,8 @@ def parse_number(text: str) -> float:
         raise ValueError(f"{text[:40]!r} is not a number. Write it like -1234.5.") from None
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
+    """A header cell as `read_columns` knows it."""
     return "_".join(cell.lstrip("#").lower().replace("-", " ").split())
 
 

@@ -11,12 +11,6 @@ import click
 
 from .. import options
 
-_precision = click.option(
-    "--precision",
-    default="auto",
-    show_default=True,
-    help="auto never overflows. 'fixed<W,I>' gives hls4ml's bits, and wraps as it does.",
-)
 _weights = click.option(
     "--weights", type=options.INPUT_FILE, help="For a .json model, if not NAME_weights.h5 beside it."
 )
@@ -31,8 +25,16 @@ def nn() -> None:
 @click.argument("model", type=options.INPUT_FILE)
 @click.argument("samples", metavar="INPUT", type=options.INPUT_FILE)
 @click.option("-o", "--out", type=options.OUTPUT_FILE, help="A .npy or .csv file, instead of CSV on stdout.")
+@click.option(
+    "--columns", metavar="NAME,...", default="", help="The CSV columns that are the inputs, in order."
+)
 @_weights
-@_precision
+@click.option(
+    "--precision",
+    default="auto",
+    show_default=True,
+    help="auto never overflows. 'fixed<W,I>' gives hls4ml's bits, and wraps as it does.",
+)
 @click.option(
     "--dialect",
     type=click.Choice(("vitis", "quartus"), case_sensitive=False),
@@ -45,6 +47,7 @@ def predict(
     model: Path,
     samples: Path,
     out: Path | None,
+    columns: str,
     weights: Path | None,
     precision: str,
     dialect: str,
@@ -53,7 +56,7 @@ def predict(
 ) -> None:
     """Run MODEL (.keras, .h5, .json or .onnx) on INPUT (.npy or CSV, a sample a row).
 
-    A model's outputs come side by side, in order. CSV columns are taken by position.
+    A model's outputs come side by side, in order. Without --columns, CSV columns are taken by position.
     """
     import numpy as np
 
@@ -71,7 +74,9 @@ def predict(
     ) as net:
         # The totals below take the place of the notice at the first overflow.
         net.warn_of_overflow = False
-        predictions = net.stream(read_samples(samples, net.input_shape))
+        predictions = net.stream(
+            read_samples(samples, net.input_shape, columns.split(",") if columns else ())
+        )
         batches = (np.hstack(each) if isinstance(each, list) else each for each in predictions)
         if out is None:
             write_csv(sys.stdout, net.outputs, batches)

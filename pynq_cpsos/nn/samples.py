@@ -6,14 +6,14 @@ import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..files import PathLike, spreadsheet_text
-from ..tables import Row, parse_number, read_rows
+from ..tables import Row, column_name, parse_number, read_columns, read_rows
 
 _log = logging.getLogger(__name__)
 
@@ -23,21 +23,26 @@ MISSING = {"na", "n/a", "#n/a", "null", "none", "?", "-"}
 SURE_COLUMN_NUMBERS = 8
 
 
-def load_samples(path: PathLike, shape: tuple[int, ...]) -> NDArray[Any]:
+def load_samples(path: PathLike, shape: tuple[int, ...], columns: Sequence[str] = ()) -> NDArray[Any]:
     """A whole .npy or CSV file as (samples, values), for a model whose input has this shape."""
-    return np.concatenate(list(read_samples(Path(path), shape)))
+    return np.concatenate(list(read_samples(Path(path), shape, columns)))
 
 
-def read_samples(path: Path, shape: tuple[int, ...]) -> Iterator[NDArray[Any]]:
-    """Batches of (samples, values)."""
+def read_samples(path: Path, shape: tuple[int, ...], columns: Sequence[str] = ()) -> Iterator[NDArray[Any]]:
+    """Batches of (samples, values). Text is read by position, unless `columns` names the inputs in order."""
     width = math.prod(shape)
     batch = max(1, BATCH_VALUES // width)
-    if path.suffix.lower() == ".npy":
+    is_npy = path.suffix.lower() == ".npy"
+    if columns and (is_npy or len(columns) != width):
+        raise InputError(
+            f"Name all {width} inputs, not {len(columns)}, and only for a CSV file with a header."
+        )
+    if is_npy:
         array = _open_npy(path, shape)
         for start in range(0, len(array), batch):
             yield array[start : start + batch].reshape(-1, width)
         return
-    rows = _text_rows(path, width)
+    rows = _named_rows(path, columns) if columns else _text_rows(path, width)
     while part := list(itertools.islice(rows, batch)):
         yield _numbers(path, part)
 
@@ -64,6 +69,13 @@ def _number(cell: str) -> float | None:
         return parse_number(cell)
     except ValueError:
         return None
+
+
+def _named_rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+    names = [column_name(column) for column in columns]
+    records = read_columns(path, names)
+    for line, cells in itertools.chain([next(records, None) or _no_samples(path)], records):
+        yield Row(line, [cells[name] for name in names], "")
 
 
 def _text_rows(path: Path, width: int) -> Iterator[Row]:
@@ -94,12 +106,12 @@ def _text_rows(path: Path, width: int) -> Iterator[Row]:
         if len(row.cells) != width:
             raise InputError(
                 f"{path}, line {row.line}: {len(row.cells)} values separated by {row.separator!r}, "
-                f"but the model takes {width}. Keep only its inputs, with no label, index or empty cell."
+                f"but the model takes {width}. Keep only its inputs, or pick them by name with --columns."
             )
         yield row
 
 
-def _no_samples(path: Path) -> Row:
+def _no_samples(path: Path) -> NoReturn:
     raise InputError(f"{path} has a header but no samples. Check how it was saved.")
 
 
@@ -108,7 +120,8 @@ def _numbers(path: Path, rows: list[Row]) -> NDArray[np.float64]:
     try:
         values = np.fromiter(map(float, cells), np.float64).reshape(len(rows), -1)
     except ValueError:
-        values = np.array([[_cell(path, row, column) for column in range(len(row.cells))] for row in rows])
+        commas = any("," in cell and _number(cell) is not None for row in rows for cell in row.cells)
+        values = np.array([[_cell(path, row, i, commas) for i in range(len(row.cells))] for row in rows])
     for index, column in np.argwhere(~np.isfinite(values))[:1]:
         row = rows[index]
         raise InputError(
@@ -118,9 +131,12 @@ def _numbers(path: Path, rows: list[Row]) -> NDArray[np.float64]:
     return values
 
 
-def _cell(path: Path, row: Row, column: int) -> float:
+def _cell(path: Path, row: Row, column: int, decimal_commas: bool) -> float:
+    text = row.cells[column]
     try:
-        return parse_number(row.cells[column])
+        if decimal_commas and "." in text:
+            raise ValueError(f"{text!r} has a point, among numbers with decimal commas. Use one mark only.")
+        return parse_number(text.replace(",", ".") if decimal_commas else text)
     except ValueError as error:
         raise InputError(f"{path}, line {row.line}, column {column + 1}: {error}") from None
 

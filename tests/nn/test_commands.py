@@ -37,7 +37,7 @@ def expected(x=X):
         np.asfortranarray(X.astype(np.float16)),
         CLEAN,
         "\ufeffa,b,c\r\n" + CLEAN.replace("\n", "\r\n\r\n"),
-        "Run 7 of 12\n\na;b;c\n1,5;-2,25;3\n;;\n0,5;4;20\n0;1;-1;",
+        "Run 7 of 12\n\na;b;c\n1,500;-2,25;3\n;;\n0,5;4;20\n0;1;-1;",
         "# a b c\n" + CLEAN.replace(",", "  "),
         CLEAN.replace(",", "\t").replace("-", "\N{MINUS SIGN}"),
     ],
@@ -59,6 +59,13 @@ def test_many_batches_make_one_file(model, name, as_text, monkeypatch):
     np.testing.assert_array_equal(found, expected(x))
 
 
+def test_columns_are_picked_by_name(model):
+    text = "Label,C,Jet pt,b\ncat,3,1.5,-2.25\ndog,20,0.5,4\ncat,-1,0,1\n"
+    assert predict(model, text, "--columns", "jet pt, B,c").stdout == predict(model, CLEAN).stdout
+    assert "Name all 3 inputs" in predict(model, text, "--columns", "b,c").output
+    assert "columns a, b, c" in predict(model, text, "--columns", "a,b,c").output
+
+
 def test_overflows_are_reported_with_their_total(model, monkeypatch):
     monkeypatch.setattr(samples, "BATCH_VALUES", 3)
     result = predict(model, CLEAN * 2, "--precision", "fixed<16,6>")
@@ -78,15 +85,16 @@ def test_overflows_are_reported_with_their_total(model, monkeypatch):
         ("a,b,c\n1,,\n4,5,6\n", "line 2: 1 values"),
         (CLEAN + "1,NaN,3\n", "line 4, column 2: fixed point has no NaN"),
         (CLEAN + "1,2\n", "line 4: 2 values"),
-        ("a,b,c,label\n1,2,3,cat\n", "no label"),
+        ("a,b,c,label\n1,2,3,cat\n", "--columns"),
         ("0,1,2\n" + CLEAN, "the columns' numbers"),
         ("1,234;2;3\n", "decimals or thousands"),
+        ("1.234;2,5;3\n", "one mark only"),
         (X[:, :2], "shape (3, 2)"),
         (X[:0], "shape (0, 3)"),
         (X.astype(object), "numpy.save"),
         (X.astype(str), "real numbers"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_bad_samples_name_the_cause_and_leave_the_output_alone(model, content, message):
     out = model.with_name("y.csv")
