@@ -21,6 +21,13 @@ def is_cut_short(path: Path) -> bool:
     return head.startswith(b"\x1a\x45\xdf\xa3") and _matroska_end(head) > size
 
 
+def ends_blank(path: Path) -> bool:
+    """As a file does that was given its full size first, and then not filled."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4096, 0))
+        return not any(file.read())
+
+
 def _mp4_end(file: BinaryIO, size: int) -> int:
     """Where the last box of film ends. Dash cameras append data of their own, which need not be boxes."""
     start = 0

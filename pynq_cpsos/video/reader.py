@@ -16,7 +16,7 @@ import numpy as np
 
 from pynq_cpsos.errors import DeviceError, InputError
 from pynq_cpsos.files import PathLike
-from pynq_cpsos.video.containers import is_cut_short
+from pynq_cpsos.video.containers import ends_blank, is_cut_short
 from pynq_cpsos.video.opencv import cv2, opencv_name
 
 VIDEO_SUFFIXES = frozenset(
@@ -26,7 +26,7 @@ VIDEO_SUFFIXES = frozenset(
 MAX_FRAME_PIXELS = 8192 * 4320
 _USUAL_FPS = 30.0  # for a source that states no rate
 _QUEUE_BYTES = 12 << 20
-_PACKETS_PAST_FAILURE = 300  # more than the frames between two key frames
+_PACKETS_PAST_FAILURE = (300, 200_000)  # from more than lie between two key frames, to two hours
 _CAMERA_SILENCE_S = 12.0  # OpenCV's own V4L2 wait is 10 s
 
 
@@ -164,7 +164,7 @@ class VideoReader:
 
     def _file_frames(self) -> Iterator[tuple[float, np.ndarray]]:
         # A recording that starts between key frames opens with packets that cannot be decoded.
-        image = self._read_past_failures()
+        image = self._read_past_failures(0)
         if image is None:
             raise InputError(f"{self.name} holds no frame that can be decoded. {_CONVERT}")
         number, origin_s, last_s = 0, 0.0, -math.inf
@@ -180,11 +180,12 @@ class VideoReader:
             yield last_s, image
             number, image = number + 1, self._read()
         # To OpenCV a broken packet and the end of the file look alike, until it is asked for more.
-        if self._read_past_failures() is not None:
+        missing = (self.frame_count or 0) - number
+        if self._read_past_failures(missing) is not None or (missing > 0 and ends_blank(Path(self.name))):
             raise InputError(f"{self.name} is damaged after frame {number - 1}. {_REPAIR}")
 
-    def _read_past_failures(self) -> np.ndarray | None:
-        attempts = (self._read() for _ in range(_PACKETS_PAST_FAILURE))
+    def _read_past_failures(self, packets: int) -> np.ndarray | None:
+        attempts = (self._read() for _ in range(np.clip(packets, *_PACKETS_PAST_FAILURE)))
         return next((image for image in attempts if image is not None), None)
 
 

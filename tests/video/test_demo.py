@@ -2,16 +2,25 @@ import csv
 
 import pytest
 
-from pynq_cpsos import NTTOverlay
+from pynq_cpsos import NTTOverlay, models
 from pynq_cpsos.dsm.app import synthetic
 from tests.support import cpsos
 
 
-def test_the_demo_needs_no_input_and_no_download(tmp_path, monkeypatch):
+def test_the_demo_works_offline_with_no_input(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = cpsos("demo", "--detector", "haar")
+    locate = models.locate
+    monkeypatch.setattr(models, "locate", lambda model: None if model == models.YUNET else locate(model))
+    result = cpsos("demo")
     assert result.exit_code == 0, result.output
-    for words in ("synthetic", "sleep from", "painted events found", "equal schoolbook"):
+    for words in (
+        "synthetic",
+        "Using Haar",
+        "with haar",
+        "sleep from",
+        "painted events found",
+        "equal schoolbook",
+    ):
         assert words in result.output
     with (tmp_path / "cpsos-demo/synthetic.events.csv").open() as file:
         assert [row["event"] for row in csv.DictReader(file)] == [event.kind for event in synthetic.SCRIPT]

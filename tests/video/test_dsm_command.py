@@ -1,10 +1,8 @@
-import csv
 import itertools
 import json
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -14,13 +12,7 @@ import pytest
 from pynq_cpsos.dsm.app import synthetic
 from pynq_cpsos.video import VideoReader, read_image
 from tests.support import CPU_AND_EMU, cpsos, run_python, shared_data
-
-DSM = [sys.executable, "-c", "from pynq_cpsos.cli import main; main()", "dsm"]
-
-
-def table(path):
-    with Path(path).open(newline="") as file:
-        return list(csv.DictReader(file))
+from tests.video.helpers import DSM, hear_ctrl_c, table
 
 
 def assert_two_blinks(rows, fps=synthetic.FPS):
@@ -82,7 +74,7 @@ def test_json_is_one_line_a_frame_and_has_the_event_that_the_end_cuts_off(short_
 
 @pytest.fixture(scope="module")
 def long_clip(short_clip, ffmpeg):
-    ffmpeg("-stream_loop", 99, "-i", short_clip, "-c", "copy", short_clip.with_name("long.mp4"))
+    ffmpeg("-stream_loop", 49, "-i", short_clip, "-c", "copy", short_clip.with_name("long.mp4"))
     return short_clip.with_name("long.mp4")
 
 
@@ -93,7 +85,7 @@ def test_stopping_leaves_a_playable_video_and_a_complete_table(long_clip, ffmpeg
         cwd=tmp_path,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # ignored in a background job
+        preexec_fn=hear_ctrl_c,
     ) as process:
         for _ in range(90):
             process.stdout.readline()
@@ -107,7 +99,7 @@ def test_stopping_leaves_a_playable_video_and_a_complete_table(long_clip, ffmpeg
     assert "Error" not in said
     assert process.returncode == (0 if how == "closed pipe" else 130)
     assert_two_blinks(table(tmp_path / "e.csv")[:2])
-    assert 90 <= frame_count(ffmpeg, tmp_path / "out.mp4") < 9000
+    assert 90 <= frame_count(ffmpeg, tmp_path / "out.mp4") < 4500
     assert sorted(path.name for path in tmp_path.iterdir()) == ["e.csv", "out.mp4"]
 
 
@@ -204,7 +196,7 @@ def test_show_plays_in_a_window_until_q(long_clip, screen, ffmpeg, monkeypatch):
     assert np.count_nonzero((red > green + 15) & (green > blue)) > 3000, "no face on the screen"
     assert np.count_nonzero(green > red + 40) > 20, "no marks on the screen"
     assert process.returncode == 0
-    assert len(rest) < 8000
+    assert len(rest) < 4000
 
 
 @pytest.mark.parametrize("backend", CPU_AND_EMU)

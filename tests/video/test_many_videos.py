@@ -1,9 +1,10 @@
-import csv
+import json
 import multiprocessing
 import os
 import shutil
 import signal
 import socket
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,11 +19,7 @@ from pynq_cpsos.dsm.settings import Settings
 from pynq_cpsos.errors import InputError
 from pynq_cpsos.video import VideoWriter
 from tests.support import cpsos
-
-
-def table(path):
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
+from tests.video.helpers import DSM, hear_ctrl_c, table
 
 
 def contents(folder, pattern="*.csv"):
@@ -117,6 +114,16 @@ def test_other_options_mean_other_results(fleet):
     assert len(due(fleet, reports=True)) == len(due(fleet, again=True)) == 3
 
 
+@pytest.mark.parametrize("yunet", [None, Path("yunet.onnx")])
+def test_results_of_the_fall_back_are_redone_once_yunet_is_there(fleet, monkeypatch, yunet):
+    for receipt in (fleet / "out").rglob("*.result.json"):
+        stored = json.loads(receipt.read_text())
+        stored["summary"]["detector"] = "haar"
+        receipt.write_text(json.dumps(stored))
+    monkeypatch.setattr("pynq_cpsos.models.locate", lambda _: yunet)
+    assert len(due(fleet)) == (3 if yunet else 0)
+
+
 def test_a_namesake_does_not_replace_another_videos_results(fleet):
     earlier = contents(fleet / "out/cab 1", "*")
     assert cpsos("dsm", fleet / "videos/cab 2", "--results", fleet / "out/cab 1").exit_code == 0
@@ -144,9 +151,9 @@ def test_a_fault_of_the_set_up_is_told_once(fleet):
     assert contents(fleet / "out") == earlier
 
 
-def wait_for_a_half_written_video(folder, running):
+def wait_for_a_half_written_video(folder, is_over):
     while not list(folder.glob(".work-*/.*part*")):
-        assert not running.done(), running.result()
+        assert not is_over()
         time.sleep(0.002)
 
 
@@ -157,7 +164,7 @@ def test_a_worker_that_dies_costs_only_its_own_video(fleet, opening):
     others = multiprocessing.active_children()
     with ThreadPoolExecutor() as thread:
         running = thread.submit(batch.run, jobs=1)
-        wait_for_a_half_written_video(fleet / "new", running)
+        wait_for_a_half_written_video(fleet / "new", running.done)
         [worker] = set(multiprocessing.active_children()) - set(others)
         worker.kill()
         running.result()
@@ -166,6 +173,25 @@ def test_a_worker_that_dies_costs_only_its_own_video(fleet, opening):
     ]
     assert contents(fleet / "new", "*.events.csv") == contents(fleet / "out", "*.events.csv")
     assert not list((fleet / "new").glob(".*"))
+
+
+@pytest.mark.slow
+def test_ctrl_c_keeps_what_is_finished_and_leaves_no_scraps(fleet, opening):
+    write_clip(fleet / "videos/long.mp4", opening * 20)
+    with subprocess.Popen(
+        [*DSM, fleet / "videos", "--results", fleet / "out", "--save", "video"],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=hear_ctrl_c,
+    ) as process:
+        wait_for_a_half_written_video(fleet / "out", lambda: process.poll() is not None)
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does: to the workers too
+        said = process.stderr.read()
+    assert (process.returncode, "Traceback" in said) == (130, False)
+    assert [row["status"] for row in table(fleet / "out/summary.csv")] == ["ok", "ok", "ok", "not run"]
+    assert due(fleet) == ["long.mp4"]
+    assert not list((fleet / "out").glob(".*"))
 
 
 @pytest.mark.slow
@@ -207,6 +233,13 @@ def test_dask_with_a_worker_killed_midway_equals_a_serial_run(opening, tmp_path)
     assert contents(tmp_path / "dask") == contents(tmp_path / "serial")
     assert len(table(tmp_path / "dask/all.csv")) >= 20
     assert len(contents(tmp_path / "dask", "*.mp4")) == 6
+
+
+def test_workers_in_another_folder_get_absolute_model_paths(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.dat").touch()
+    options = Options(model=Path("mine.dat"), settings=Settings(night_model="in_cpsos_models.dat"))
+    assert options.anchored().files() == [tmp_path / "mine.dat", Path("in_cpsos_models.dat")]
 
 
 def test_a_scheduler_that_does_not_answer(fleet, monkeypatch):

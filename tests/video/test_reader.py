@@ -90,10 +90,12 @@ def test_sound_files_that_only_look_short_are_read(ffmpeg, film, tmp_path):
     assert [len(read_all(path)) for path in tmp_path.iterdir()] == [60] * 3
 
 
-def test_a_hole_in_the_middle_is_not_taken_for_the_end(film, tmp_path):
-    data = bytearray(film.read_bytes())
-    middle = len(data) // 2
-    data[middle : middle + 2500] = bytes(2500)
+@pytest.mark.parametrize("percent", [(50, 52), (30, 80), (60, 100)])
+def test_a_hole_is_not_taken_for_the_end(ffmpeg, film, tmp_path, percent):
+    ffmpeg("-stream_loop", 19, "-i", film, "-c", "copy", "-movflags", "+faststart", tmp_path / "hole.mp4")
+    data = bytearray((tmp_path / "hole.mp4").read_bytes())
+    start, stop = (len(data) * share // 100 for share in percent)
+    data[start:stop] = bytes(stop - start)
     (tmp_path / "hole.mp4").write_bytes(data)
     with pytest.raises(InputError, match="damaged after frame"):
         read_all(tmp_path / "hole.mp4")

@@ -33,6 +33,7 @@ def run_on_cluster(
             f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`, and give the "
             "address that it prints."
         ) from error
+    options = options.anchored()
     with client:
         if not client.nthreads():
             _log.warning("%s has no worker yet. Start one with `dask worker %s`.", scheduler, scheduler)

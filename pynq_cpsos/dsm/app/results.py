@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pynq_cpsos import __version__
+from pynq_cpsos import __version__, models
 from pynq_cpsos.dsm.app.summary import Summary
 from pynq_cpsos.dsm.app.worker import Options
 from pynq_cpsos.errors import InputError
@@ -87,6 +87,8 @@ class Slot:
             return None
         if not set(extras) <= set(receipt["extras"]):
             return None
+        if receipt["summary"].detector != recipe["detector"] and models.locate(models.YUNET):
+            return None  # made with the fall-back, which is no longer needed
         return receipt["summary"] if all(self.path(end).is_file() for end in (EVENTS, *extras)) else None
 
     def save(self, summary: Summary, recipe: dict[str, Any], extras: dict[str, Path]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import dataclasses
 import html
 import threading
@@ -43,10 +44,10 @@ class LiveMonitor:
     """Video, traces, Start and Stop, and threshold sliders. It works on a thread: the kernel stays free.
 
     `source` is a file, a camera number, or None for the synthetic clip on a loop. The other arguments are
-    `DriverMonitor`'s. Making a LiveMonitor stops the one before it on that source, which frees its camera.
+    `DriverMonitor`'s. Making a LiveMonitor stops the one before it, which frees its camera.
     """
 
-    _latest: ClassVar[dict[object, LiveMonitor]] = {}
+    _latest: ClassVar[LiveMonitor | None] = None
 
     def __init__(
         self, source: PathLike | int | None = None, settings: Settings | None = None, **options: Any
@@ -59,16 +60,11 @@ class LiveMonitor:
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
         self._lay_out()
-
-        camera = None if source is None else camera_number(source)
-        key = source if camera is None else camera
-        if (earlier := self._latest.get(key)) is not None:
-            earlier.stop()
-            self._thread = earlier._thread
-        self._latest[key] = self
+        self._take_over()
 
     def start(self) -> LiveMonitor:
         if not self.start_button.disabled:
+            self._take_over()
             self._stop = threading.Event()
             self._show_running(True, "Starting. A first run compiles, which takes a moment.")
             self._thread = threading.Thread(target=self._run, args=(self._thread, self._stop), daemon=True)
@@ -83,6 +79,13 @@ class LiveMonitor:
         if self._thread is not None:
             self._thread.join(timeout_s)
         return self._thread is None or not self._thread.is_alive()
+
+    def _take_over(self) -> None:
+        """A run starts by waiting for `_thread`, so the cell need not."""
+        earlier, LiveMonitor._latest = LiveMonitor._latest, self
+        if earlier is not None:
+            earlier.stop()
+            self._thread = earlier._thread
 
     def __repr__(self) -> str:
         return f"LiveMonitor({self._name}, {'running' if self.start_button.disabled else 'stopped'})"
@@ -109,13 +112,13 @@ class LiveMonitor:
         self.sliders = {name: self._slider(name, *scale) for name, scale in _SLIDERS.items()}
         buttons = widgets.HBox([self.start_button, self.stop_button])
         controls = widgets.VBox([buttons, *self.sliders.values(), self.status, self._log])
-        controls.layout.width, controls.layout.margin = "320px", "0 0 0 8px"
+        controls.layout.width, controls.layout.margin = "330px", "0 0 0 8px"
         self.widget = widgets.HBox([self.picture, controls], layout={"flex_flow": "row wrap"})
 
     def _slider(self, name: str, label: str, low: float, high: float, step: float) -> Any:
         value = getattr(self.settings, name)
         slider = widgets.FloatSlider(value, min=min(low, value), max=max(high, value), step=step)
-        slider.description, slider.style.description_width = label, "105px"
+        slider.description, slider.style.description_width = label, "120px"
         slider.observe(lambda change: self._adjust(name, change.new), "value")
         return slider
 
@@ -184,6 +187,14 @@ class LiveMonitor:
             self._log.value = "<br>".join(
                 f"<b>{e.kind}</b> {e.start_s:.1f} to {e.end_s:.1f} s" for e in latest
             )
+
+
+@atexit.register
+def _stop_at_exit() -> None:
+    """Python aborts if it ends while a thread is inside OpenCV."""
+    if LiveMonitor._latest is not None:
+        LiveMonitor._latest.stop()
+        LiveMonitor._latest.wait(2)
 
 
 def _jpeg(image: np.ndarray) -> bytes:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pynq_cpsos.dsm.app.summary import Summary
 from pynq_cpsos.dsm.app.watch import watch
@@ -30,8 +30,15 @@ class Options:
 
     def files(self) -> list[Path]:
         """Those that the monitor reads, and so no output may replace."""
-        models = [value for name, value in vars(self.settings).items() if name.endswith("_model")]
-        return [Path(path) for path in (self.model, self.xclbin, *models) if path is not None]
+        return [*_files(self).values(), *_files(self.settings).values()]
+
+    def anchored(self) -> Options:
+        """With absolute paths, for workers that run in another folder. A bare model name stays one."""
+
+        def absolute(record: object) -> dict[str, Any]:
+            return {name: path.absolute() for name, path in _files(record).items() if path.exists()}
+
+        return replace(self, settings=self.settings.replace(**absolute(self.settings)), **absolute(self))
 
     def monitor(self) -> DriverMonitor:
         from pynq_cpsos.dsm.monitor import DriverMonitor  # brings Numba, which only workers need
@@ -40,6 +47,12 @@ class Options:
         return DriverMonitor(
             self.detector, self.backend, self.settings, model=self.model, xclbin=self.xclbin, **chosen
         )
+
+
+def _files(record: object) -> dict[str, Path]:
+    return {
+        name: Path(path) for name, path in vars(record).items() if path and name.endswith(("model", "xclbin"))
+    }
 
 
 class Task(NamedTuple):
