@@ -85,7 +85,8 @@ def test_the_default_keeps_the_digit_model_s_accuracy(backend):
         found = net.predict(vectors["x"])
     assert np.abs(found - expected).max() < 5e-4
     ours, floats = (np.mean(y.argmax(axis=1) == vectors["label"]) for y in (found, expected))
-    assert ours >= floats - 0.003 > 0.98
+    assert ours == floats == 0.986
+    assert np.mean(vectors["y_vitis"].argmax(axis=1) == vectors["label"]) == 0.86
 
 
 @pytest.mark.parametrize("backend", CPU_AND_EMU)
