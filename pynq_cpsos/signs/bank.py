@@ -45,7 +45,8 @@ class Bank:
             and 0 < classes <= MAX_SPEEDS
             and 0 < filters <= MAX_FILTERS
             and [array.shape for array in arrays] == [(filters, PATCH, PATCH), (filters, 2), *reader]
-            and all(np.isfinite(array).all() for array in [*arrays, self.threshold])
+            and all(np.isfinite(array).all() for array in arrays)
+            and np.isfinite(self.threshold)
             and np.all((self.sizes > 4) & (self.sizes < 2 * PATCH))
         ):
             raise InputError("The parts of this bank do not fit together. Train it again.")

@@ -114,7 +114,8 @@ def read(
 
     sources = find_sources(inputs, sequence)
     marked = marked_paths(sources, out) if out else [None] * len(sources)
-    rows, failures = [], 0
+    rows: list[list[object]] = []
+    failures = 0
     with SignOverlay(bank, backend, region=region, xclbin=xclbin) as overlay:
         if out and marked != [out]:
             out.mkdir(exist_ok=True)
@@ -136,7 +137,7 @@ def read(
             rows += found
     if table and rows:
         with replacing(table) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-            all_rows = [["file", "speed", *DETAILS], *rows]
+            all_rows: list[list] = [["file", "speed", *DETAILS], *rows]
             csv.writer(file, lineterminator="\n").writerows(row if details else row[:2] for row in all_rows)
     if failures:
         if len(sources) > 1:

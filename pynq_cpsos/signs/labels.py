@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,7 +66,7 @@ def read_labels(path: PathLike, images: PathLike | None = None) -> list[Labelled
 
 
 def _is_gtsdb(row: Row) -> bool:
-    return len(row.cells) == len(COLUMNS) and Path(row.cells[0]).suffix.lower() in IMAGE_SUFFIXES
+    return len(row.cells) > 1 and Path(row.cells[0]).suffix.lower() in IMAGE_SUFFIXES
 
 
 def _rows(path: PathLike) -> Iterator[tuple[int, dict[str, str]]]:
@@ -78,13 +79,14 @@ def _rows(path: PathLike) -> Iterator[tuple[int, dict[str, str]]]:
         yield from read_columns(path, COLUMNS)
         return
     for row in itertools.chain([first], rows):
-        if not (_is_gtsdb(row) and row.cells[-1].isdecimal() and int(row.cells[-1]) < GTSDB_CLASSES):
+        kind = re.fullmatch(r"([0-9]{1,3})([.,]0+)?", row.cells[-1])
+        if len(row.cells) != len(COLUMNS) or not kind or int(kind[1]) >= GTSDB_CLASSES:
             raise InputError(
                 f"{path}, line {row.line}: a file with no header is read as GTSDB's, with a picture, four "
                 f"corners and a class below {GTSDB_CLASSES} in each row. "
                 f"For speeds, add the header {','.join(COLUMNS)}."
             )
-        speed = GTSDB_SPEEDS.get(int(row.cells[-1]), 0)
+        speed = GTSDB_SPEEDS.get(int(kind[1]), 0)
         yield row.line, dict(zip(COLUMNS, [*row.cells[:-1], str(speed)], strict=True))
 
 

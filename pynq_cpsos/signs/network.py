@@ -46,7 +46,7 @@ def _windows(maps: np.ndarray, side: int, stride: int) -> np.ndarray:
 def _unfold(maps: np.ndarray, side: int, stride: int) -> np.ndarray:
     windows = _windows(maps, side, stride)
     # Seen as one opaque item, a window's row is copied whole instead of number by number.
-    rows = np.ndarray(
+    rows: np.ndarray = np.ndarray(
         windows.shape[:4], f"V{windows.shape[4] * maps.itemsize}", maps.data, 0, windows.strides[:4]
     )
     return np.ascontiguousarray(rows).view(maps.dtype).reshape(*windows.shape[:3], -1)

@@ -63,7 +63,8 @@ def _spans(size: int) -> list[tuple[int, int, int, int]]:
 @lru_cache(maxsize=8)
 def lay_out(shapes: tuple[tuple[int, int], ...]) -> Layout:
     """Put each piece into the first free rectangle that holds it, and split what is left of that in two."""
-    pieces, scales, offsets = [], [], []
+    pieces, offsets = [], []
+    scales: list[np.ndarray] = []
     free: list[tuple[int, int, int, int, int]] = []  # tile, then top, left, height and width in cells
     for level, (rows, columns) in enumerate(shapes):
         for y, height, first_row, end_row in _spans(rows):

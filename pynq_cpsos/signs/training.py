@@ -8,7 +8,7 @@ and their mean is the bank's reader: networks tuned from one start can be averag
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,7 +29,7 @@ FOLDS = 3
 RUN = 10  # neighbouring frames may show the same sign, so they go into a fold in runs of up to this many
 RATE = 6e-4
 LEAST_STEPS, MOST_STEPS = 100, 1000
-STEPS_FOR_NEW_SPEEDS = 250
+NEW_SPEED_STEPS, NEW_SPEED_RATE = 200, 2e-3  # a speed that the shipped network lacks needs more than tuning
 DRAWN_PER_STEP = 8
 MOST_BACKGROUND = 20_000  # crops, over all frames
 MOST_DEGRADED = 4_000
@@ -88,7 +88,7 @@ def train(
     run = max(1, min(RUN, len(frames) // (3 * FOLDS)))
     folds = [[frame for n, frame in enumerate(frames) if n // run % FOLDS == fold] for fold in range(FOLDS)]
     new = tuple(sorted(labelled - set(shipped.speeds)))
-    steps = int(np.clip(1.5 * len(limits), LEAST_STEPS, MOST_STEPS)) + STEPS_FOR_NEW_SPEEDS * bool(new)
+    steps = int(np.clip(1.5 * len(limits), LEAST_STEPS, MOST_STEPS)) + NEW_SPEED_STEPS * bool(new)
 
     with tqdm(
         total=2 * len(frames) + FOLDS * steps, desc="Training", disable=None if progress else True
@@ -104,7 +104,7 @@ def train(
                     examples.degraded(sign, style.smallest_px, rng) for sign in kept.limits * copies
                 ]
         real = _Crops.joined(crops).limits
-        drawn = _Crops(examples.drawn(style, speeds + 3 * new, steps * DRAWN_PER_STEP, rng))
+        drawn = _Crops(examples.drawn(style, speeds + 2 * new, steps * DRAWN_PER_STEP, rng))
         drawn.others = examples.drawn(style, [0], steps * DRAWN_PER_STEP // 3, rng)
         detectors, sizes = filters.detectors(real + drawn.limits[: max(100, len(real))], region, method)
         origin = f"{len(limits)} labelled signs in {len(frames)} frames"
@@ -114,7 +114,8 @@ def train(
         for fold, kept in zip(folds, crops, strict=True):
             rest = _Crops.joined(other for other in crops if other is not kept)
             if method == "network":
-                readers.append(_tuned(start, rest, drawn, speeds, style, steps, rng))
+                batches = _batches(rest, drawn, speeds, style, rng)
+                readers.append(network.fit(start, batches, steps, NEW_SPEED_RATE if new else RATE))
             else:
                 readers.append(
                     [filters.classifiers(rest.limits + drawn.limits[: 10 * len(speeds)], speeds, region)]
@@ -175,20 +176,11 @@ def _widened(bank: Bank, speeds: tuple[int, ...]) -> network.Weights:
     return [*bank.reader[:-1], np.column_stack([last[:, 0], *columns, last[:, 1 + known :]])]
 
 
-def _tuned(
-    start: network.Weights,
-    real: _Crops,
-    drawn: _Crops,
-    speeds: tuple[int, ...],
-    region: Region,
-    steps: int,
-    rng: np.random.Generator,
-) -> network.Weights:
+def _batches(
+    real: _Crops, drawn: _Crops, speeds: tuple[int, ...], region: Region, rng: np.random.Generator
+) -> Callable[[network.Weights], network.Batch]:
+    """Batches of 64, or fewer where a handful of real examples would be learnt by heart."""
     shares = ((real.limits, 10), (real.degraded, 8), (real.others, 8), (real.background, 12))
-    pools = [(pool, min(share, 2 * len(pool))) for pool, share in shares] + [
-        (drawn.limits, 18),
-        (drawn.others, 8),
-    ]
-    return network.fit(
-        start, lambda _: examples.batch(examples.sample(pools, rng), speeds, region.aspect, rng), steps, RATE
-    )
+    pools = [(pool, min(share, 2 * len(pool))) for pool, share in shares]
+    pools += [(drawn.limits, 18), (drawn.others, 8)]
+    return lambda _: examples.batch(examples.sample(pools, rng), speeds, region.aspect, rng)
