@@ -1,0 +1,115 @@
+// The emulated DDR as a 128-bit AXI4 slave: in order, a word a cycle each way, any number of bursts waiting.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <deque>
+#include <random>
+#include <vector>
+
+#include "Vkernel.h"
+
+struct Counts {
+    uint64_t cycles, bytes_read, bytes_written;
+};
+
+struct Region {
+    uint64_t address, bytes, host_address;
+};
+
+class AxiMemory {
+public:
+    std::vector<Region> regions;
+
+    AxiMemory(int read_latency, int write_latency, int stall_percent, int seed, Counts& counts)
+        : read_latency(read_latency), write_latency(write_latency), stall_percent(stall_percent),
+          random(seed), counts(counts) {}
+
+    // Before a rising edge: take what that edge transfers.
+    void sample(const Vkernel& k) {
+        if (k.m_axi_gmem0_arvalid && k.m_axi_gmem0_arready)
+            reads.push_back(burst(k.m_axi_gmem0_araddr, k.m_axi_gmem0_arlen, counts.cycles + read_latency));
+        if (k.m_axi_gmem0_awvalid && k.m_axi_gmem0_awready)
+            writes.push_back(burst(k.m_axi_gmem0_awaddr, k.m_axi_gmem0_awlen, 0));
+        if (k.m_axi_gmem0_wvalid && k.m_axi_gmem0_wready) store(k);
+
+        word_held = k.m_axi_gmem0_rvalid && !k.m_axi_gmem0_rready;
+        if (k.m_axi_gmem0_rvalid && k.m_axi_gmem0_rready) {
+            counts.bytes_read += WORD_BYTES;
+            if (advance(reads.front())) reads.pop_front();
+        }
+        response_held = k.m_axi_gmem0_bvalid && !k.m_axi_gmem0_bready;
+        if (k.m_axi_gmem0_bvalid && k.m_axi_gmem0_bready) responses.pop_front();
+    }
+
+    // After it: set the pins for the next one.
+    void drive(Vkernel& k) {
+        k.m_axi_gmem0_arready = willing();
+        k.m_axi_gmem0_awready = willing();
+        k.m_axi_gmem0_wready = !writes.empty() && willing();
+
+        k.m_axi_gmem0_bvalid = response_held || (due(responses) && willing());
+        if (k.m_axi_gmem0_bvalid) k.m_axi_gmem0_bresp = responses.front().response;
+
+        k.m_axi_gmem0_rvalid = word_held || (due(reads) && willing());
+        if (k.m_axi_gmem0_rvalid) {
+            Burst& read = reads.front();
+            if (const void* word = locate(read)) std::memcpy(k.m_axi_gmem0_rdata.data(), word, WORD_BYTES);
+            k.m_axi_gmem0_rresp = read.response;
+            k.m_axi_gmem0_rlast = read.words == 1;
+        }
+    }
+
+private:
+    enum { WORD_BYTES = 16, PAGE_BYTES = 4096 };
+    enum Response { OKAY = 0, SLVERR = 2, DECERR = 3 };
+
+    struct Burst {
+        uint64_t address, words, due_cycle;
+        Response response;
+    };
+
+    static Burst burst(uint64_t address, unsigned len, uint64_t due_cycle) {
+        const bool crosses_page = address % PAGE_BYTES + (len + 1) * WORD_BYTES > PAGE_BYTES;
+        return {address, len + 1u, due_cycle, crosses_page ? SLVERR : OKAY};
+    }
+
+    // Returns whether that was the last word.
+    static bool advance(Burst& burst) {
+        burst.address += WORD_BYTES;
+        return --burst.words == 0;
+    }
+
+    // The burst's next word. Outside every region there is none, and the burst fails.
+    void* locate(Burst& burst) const {
+        for (const Region& region : regions)
+            if (burst.address >= region.address && burst.address - region.address + WORD_BYTES <= region.bytes)
+                return reinterpret_cast<void*>(region.host_address + (burst.address - region.address));
+        burst.response = DECERR;
+        return nullptr;
+    }
+
+    void store(const Vkernel& k) {
+        Burst& write = writes.front();
+        if (void* word = locate(write)) std::memcpy(word, k.m_axi_gmem0_wdata.data(), WORD_BYTES);
+        counts.bytes_written += WORD_BYTES;
+        const bool is_last = advance(write);
+        if (k.m_axi_gmem0_wlast != is_last || k.m_axi_gmem0_wstrb != 0xFFFF) write.response = SLVERR;
+        if (!is_last) return;
+        write.due_cycle = counts.cycles + write_latency;
+        responses.push_back(write);
+        writes.pop_front();
+    }
+
+    bool due(const std::deque<Burst>& queue) const {
+        return !queue.empty() && queue.front().due_cycle <= counts.cycles;
+    }
+
+    bool willing() { return stall_percent == 0 || int(random() % 100) >= stall_percent; }
+
+    const int read_latency, write_latency, stall_percent;
+    std::mt19937 random;
+    Counts& counts;
+    std::deque<Burst> reads, writes, responses;
+    bool word_held = false, response_held = false;
+};
