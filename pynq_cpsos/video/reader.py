@@ -126,12 +126,14 @@ class VideoReader:
                     if self.is_camera:
                         self.dropped += len(self._ready)
                         self._ready.clear()
-                    while len(self._ready) * image.nbytes >= _QUEUE_BYTES and not self._over:
+                    self._ready.append((time_s, image))
+                    self._changed.notify()
+                    # Waiting before the next frame is decoded, not after, saves 25 MB at 4K.
+                    room = math.inf if self.is_camera else _QUEUE_BYTES / image.nbytes
+                    while len(self._ready) >= room and not self._over:
                         self._changed.wait()
                     if self._over:
                         return
-                    self._ready.append((time_s, image))
-                    self._changed.notify()
         except Exception as error:  # raised again in the consumer's thread
             self._failure = error
         finally:

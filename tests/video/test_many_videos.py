@@ -16,7 +16,7 @@ from pynq_cpsos.dsm.app.batch import Batch
 from pynq_cpsos.dsm.app.results import find_videos
 from pynq_cpsos.dsm.app.worker import Failure, Options
 from pynq_cpsos.dsm.settings import Settings
-from pynq_cpsos.errors import InputError
+from pynq_cpsos.errors import InputError, UnavailableError
 from pynq_cpsos.video import VideoWriter
 from tests.support import cpsos
 from tests.video.helpers import DSM, hear_ctrl_c, table
@@ -233,6 +233,20 @@ def test_dask_with_a_worker_killed_midway_equals_a_serial_run(opening, tmp_path)
     assert contents(tmp_path / "dask") == contents(tmp_path / "serial")
     assert len(table(tmp_path / "dask/all.csv")) >= 20
     assert len(contents(tmp_path / "dask", "*.mp4")) == 6
+
+
+@pytest.mark.slow
+def test_a_scheduler_that_goes_away_is_an_error_and_not_a_wait(fleet):
+    distributed = pytest.importorskip("distributed")
+    batch = Batch([fleet / "videos"], fleet / "new", Options())
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with ThreadPoolExecutor() as thread:
+        with distributed.LocalCluster(n_workers=0, **loopback) as local:
+            running = thread.submit(batch.run, scheduler=local.scheduler_address)
+            while len(local.scheduler.tasks) < 3 and not running.done():
+                time.sleep(0.01)
+        with pytest.raises(UnavailableError, match="went away"):
+            running.result()
 
 
 def test_workers_in_another_folder_get_absolute_model_paths(tmp_path, monkeypatch):
