@@ -115,6 +115,7 @@ def convert(model: Path, output: Path, precision: str | None) -> None:
     help="A video with a .csv of events beside it, or a folder of them: ranks models by the monitor's F1.",
 )
 @click.option("--event", "kinds", multiple=True, help="Score only this kind of event, such as yawn.")
+@click.option("--detector", default="yunet", help="The monitor's face detector, as for `cpsos dsm`.")
 @click.option("--precision", "precisions", type=_PRECISION, multiple=True, help="Repeat it to compare both.")
 @click.option("--darken", type=float, default=1.0, help="Darken the faces to this share of their range.")
 @click.option("--eye-corners", type=(int, int), help="The two points whose distance errors are divided by.")
@@ -127,6 +128,7 @@ def evaluate(
     faces: Path | None,
     clips: Sequence[Path],
     kinds: Sequence[str],
+    detector: str,
     precisions: Sequence[str | None],
     darken: float,
     eye_corners: tuple[int, int] | None,
@@ -159,8 +161,9 @@ def evaluate(
             evaluation.describe(name, formats.load_model(paths[name], at)) for name, at in variants
         )
     if videos:
+        monitor = {**device, "detector": detector}
         scored = (
-            {**row, **_event_scores(videos, kinds, paths[name], row["leaves"], device)}
+            {**row, **_event_scores(videos, kinds, paths[name], row["leaves"], monitor)}
             for row, (name, _) in zip(table, variants, strict=True)
         )
         table = Records(sorted(scored, key=lambda row: -row["f1"]))
@@ -223,15 +226,16 @@ def _labelled_videos(clips: Sequence[Path]) -> list[Path]:
 
 
 def _event_scores(
-    videos: list[Path], kinds: Sequence[str], model: Path, precision: str, device: dict[str, Any]
+    videos: list[Path], kinds: Sequence[str], model: Path, precision: str, monitor: dict[str, Any]
 ) -> dict[str, Any]:
-    from ..dsm.scoring import EventKind, score_clips
+    from ..dsm.scoring import score_clips
+    from ..dsm.state import EventKind
 
     known = [kind.value for kind in EventKind]
     if not set(kinds) <= set(known):
         raise InputError(f"--event takes {', '.join(known)}; it got {', '.join(kinds)}.")
     click.echo(f"Running the monitor with {model.name} ({precision}) on {len(videos)} clips.", err=True)
-    score = score_clips(videos, model, kinds or known, precision=precision, **device)
+    score = score_clips(videos, model, kinds or known, precision=precision, **monitor)
     return {name: getattr(score, name) for name in ("found", "missed", "false", "precision", "recall", "f1")}
 
 

@@ -33,14 +33,7 @@ def read(file: IO[bytes]) -> Model:
     sizes = Sizes(stages, trees, depth, 1, points)
     _expect(nodes == (1 << depth) - 1, "its trees are not complete")
     numbers.take(1)
-    splits, leaves = [], []
-    for _ in range(stages):
-        _expect(numbers.take(1)[0] == trees, "its stages differ in their number of trees")
-        at_once = max(1, _CHUNK // (4 * points << depth))
-        for start in range(0, trees, at_once):
-            some_splits, some_leaves = _trees(numbers, min(at_once, trees - start), sizes)
-            splits.append(some_splits)
-            leaves.append(some_leaves)
+    forests = [_forest(numbers, sizes) for _ in range(stages)]
 
     sizes = Sizes(stages, trees, depth, int(numbers.peek(2)[1]), points)
     anchors = _stage_lists(numbers, sizes, 1)
@@ -50,14 +43,22 @@ def read(file: IO[bytes]) -> Model:
     arrays["mean_shape"][:] = arrays["references"][:] = mean_shape
     arrays["anchors"][:, : sizes.pixels] = anchors
     arrays["offsets"][:, : sizes.pixels] = offsets
-    for name, parts in (("splits", splits), ("leaves", leaves)):
-        np.concatenate(parts, out=arrays[name].reshape(-1, *parts[0].shape[1:]))
+    for stage in reversed(range(stages)):  # letting each go, so that memory never holds the leaves twice
+        arrays["splits"][stage], arrays["leaves"][stage] = forests.pop()
     return Model(sizes, **arrays)
 
 
 def recognises(start: bytes) -> bool:
     """Version 1, then the negative row count of the mean shape."""
     return start[:3] in (b"\x01\x01\x81", b"\x01\x01\x82")
+
+
+def _forest(numbers: _Integers, sizes: Sizes) -> list[NDArray[Any]]:
+    """A stage's splits and leaves."""
+    _expect(numbers.take(1)[0] == sizes.trees, "its stages differ in their number of trees")
+    step = max(1, _CHUNK // (4 * sizes.points << sizes.depth))
+    parts = [_trees(numbers, min(step, sizes.trees - done), sizes) for done in range(0, sizes.trees, step)]
+    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
 def _trees(numbers: _Integers, count: int, sizes: Sizes) -> tuple[NDArray[Any], NDArray[np.float32]]:
@@ -135,16 +136,16 @@ def _decode(data: NDArray[np.uint8], values: NDArray[np.int64]) -> tuple[int, in
 
     An integer is a byte (bit 7: negative; low bits: length) and its magnitude, little-endian.
     """
-    count = position = 0
+    count, position = 0, np.int64(0)
     while position < len(data):
         control = np.int64(data[np.uint64(position)])
         length = control & 0x7F
         if not 1 <= length < _LONGEST or position + length >= len(data):
             break
-        magnitude = 0
+        magnitude = np.int64(0)
         for byte in range(length):
             magnitude |= np.int64(data[np.uint64(position + 1 + byte)]) << 8 * byte
         values[np.uint64(count)] = -magnitude if control & 0x80 else magnitude
         count += 1
         position += 1 + length
-    return count, position
+    return count, int(position)

@@ -39,12 +39,15 @@ class Image:
     def readers(self) -> Iterator[Callable[[Vector], Vector]]:
         """Trace the caller's loop twice, with the way to read intensity from a grey and a colour image."""
         with lanes.when(self.channels == 1):
-            yield lambda addresses: self._gather(addresses, 0)
+            yield self._gather
         with lanes.when(self.channels != 1):
-            # (x * 21846) >> 16 is x // 3 for every x up to 765.
-            yield lambda addresses: sum(self._gather(addresses, k) for k in range(3)) * 21846 >> 16
+            yield self._mean_of_three
 
-    def _gather(self, addresses: Vector, channel: int) -> Vector:
+    def _mean_of_three(self, addresses: Vector) -> Vector:
+        first, second, third = (self._gather(addresses, channel) for channel in range(3))
+        return (first + second + third) * 21846 >> 16  # the same as // 3, up to 765
+
+    def _gather(self, addresses: Vector, channel: int = 0) -> Vector:
         plane = self.origin.at(channel * self.strides[2])
         each = [addresses[k] for k in range(len(addresses))] if len(addresses) > 1 else [addresses]
         return lanes.concatenate([plane[address].astype(np.int32) for address in each])

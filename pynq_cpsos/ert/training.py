@@ -19,8 +19,6 @@ from .recipes import PRESETS, Recipe
 
 __all__ = ["PRESETS", "Recipe", "from_dat", "train", "train_dat"]
 
-_NOT_PRESENT = 2**63 - 1  # dlib 20's mark for a point that has no label
-
 
 def train(
     images: Sequence[ArrayLike], boxes: Any, points: ArrayLike, recipe: Recipe = PRESETS["M0"], **options: Any
@@ -73,7 +71,7 @@ def _checked(count: int, boxes: Any, points: ArrayLike, recipe: Recipe) -> tuple
     try:
         labels = np.asarray(points, float)
     except ValueError as error:
-        raise InputError("Every face needs the same number of points. Mark a missing one as NaN.") from error
+        raise InputError("Every face needs the same number of points.") from error
     if not count or corners.shape != (count, 4) or labels.ndim != 3 or labels.shape[::2] != (count, 2):
         raise InputError(
             f"Training takes n images, (n, 4) boxes and (n, points, 2) points, with n above 0; "
@@ -81,13 +79,15 @@ def _checked(count: int, boxes: Any, points: ArrayLike, recipe: Recipe) -> tuple
         )
     if np.any(corners[:, 2:] == corners[:, :2]):
         raise InputError("A training box is under 2 pixels across. Remove that face.")
-    missing = ~(np.abs(labels) <= MAX_COORDINATE).all(axis=2)
-    if missing.all(axis=0).any():
-        raise InputError(f"Point {missing.all(axis=0).argmax()} has no label on any face. Remove it.")
+    usable = (np.abs(labels) <= MAX_COORDINATE).all(axis=2)
+    if not usable.all():
+        face, point = np.argwhere(~usable)[0]
+        raise InputError(
+            f"Face {face} has no label for point {point} (both count from 0), and dlib's trainer needs "
+            "every point. Label it, or leave out the faces with gaps."
+        )
     try:
         Sizes(recipe.stages, recipe.trees, recipe.depth, recipe.pixels, labels.shape[1])
     except InputError as error:
         raise InputError(f"This model would not fit the kernel: {error}.") from error
-    whole = np.rint(np.where(missing[..., None], 0, labels)).astype(np.int64)
-    whole[missing] = _NOT_PRESENT
-    return corners, whole
+    return corners, np.rint(labels).astype(np.int64)

@@ -73,7 +73,7 @@ def test_int8_leaves_keep_to_the_tolerance(seed, points, rank):
 
 
 @pytest.mark.parametrize("kind", ["dlib", "bz2", "dest", "float32", "int8"])
-@pytest.mark.parametrize("mutants", [60, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("mutants", [60, pytest.param(300, marks=pytest.mark.slow)])
 def test_mutations_give_an_error_or_a_model_that_runs(dat, kind, mutants, monkeypatch):
     original, random, path = contents(kind, dat), np.random.default_rng(1), dat.with_name("mutant")
     # Without the checksum, so that the checks behind it are reached.

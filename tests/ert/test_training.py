@@ -55,10 +55,8 @@ def test_a_dark_recipe_trains_on_darkened_images(faces):
     assert not np.array_equal(dark.leaves, fit(faces[:6]).leaves)
 
 
-def test_any_points_can_be_trained_and_some_may_be_missing(faces):
-    points = faces.points[:10, 36:39].copy()
-    points[0, 1] = np.nan
-    model = fit(dataclasses.replace(faces[:10], points=points))
+def test_any_points_can_be_trained(faces):
+    model = fit(dataclasses.replace(faces[:10], points=faces.points[:10, 36:39]))
     assert model.sizes.points == 3
     assert np.abs(model.mean_shape).max() < 1
 
@@ -159,21 +157,10 @@ def test_bench_times_both_precisions(tmp_path):
 
 @pytest.mark.slow
 def test_int8_loses_no_event_on_the_labelled_clips():
-    clips = shared_data("dsm")
-    arguments = (
-        "--clips",
-        clips,
-        "--precision",
-        "float32",
-        "--precision",
-        "int8",
-        "--backend",
-        "cpu",
-        "--json",
-    )
-    rows = {
-        row["leaves"]: row for row in json.loads(cpsos("ert", "evaluate", stock_model(), *arguments).stdout)
-    }
+    clips = "--clips", shared_data("dsm"), "--detector", "haar"  # YuNet would be downloaded
+    both = "--precision", "float32", "--precision", "int8"
+    result = cpsos("ert", "evaluate", stock_model(), *clips, *both, "--backend", "cpu", "--json")
+    rows = {row["leaves"]: row for row in json.loads(result.stdout)}
     assert rows["int8"]["found"] >= rows["float32"]["found"] > 15
 
 
