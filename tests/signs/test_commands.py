@@ -1,0 +1,132 @@
+import csv
+import json
+import shutil
+
+import pytest
+
+from pynq_cpsos.signs import sources
+from pynq_cpsos.signs.bank import DRAWN_FOLDER
+from pynq_cpsos.signs.scenes import drive
+from pynq_cpsos.video import VideoReader, VideoWriter, read_image, write_image
+from tests.support import cpsos
+
+SHAPE = (128, 224)
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    """The working folder, with stills/ and, past signs for 50 and then 80, frames/ and drive.mp4."""
+    monkeypatch.chdir(tmp_path)
+    for folder in ("stills", "frames"):
+        (tmp_path / folder).mkdir()
+    for name, speed in (("a.png", 30), ("b.JPG", 0), ("=c.png", 120)):
+        write_image(f"stills/{name}", next(drive(speed, shape=SHAPE)))
+    (tmp_path / "stills/notes.txt").write_text("not a picture")
+    with VideoWriter("drive.mp4", 10) as video:
+        for number, frame in enumerate(
+            [*drive(50, frames=6, shape=SHAPE), *drive(80, frames=6, shape=SHAPE)]
+        ):
+            write_image(f"frames/{number}.png", frame)
+            video.write(frame)
+    return tmp_path
+
+
+def read(*arguments, status=0):
+    result = cpsos("signs", "read", *arguments, "--csv", "out.csv", "--backend", "cpu")
+    assert result.exit_code == status, result.output
+    with open("out.csv", newline="") as file:  # noqa: PTH123
+        return list(csv.reader(file))
+
+
+def test_stills_give_a_row_each_and_marked_copies(work):
+    rows = read("stills", "--out", "marked")
+    assert rows == [["file", "speed"], ["'=c.png", "120"], ["a.png", "30"], ["b.JPG", "0"]]
+    marked = read_image("marked/a.png").astype(int)
+    assert (marked[..., 1] - marked[..., 0]).max() > 100
+
+
+@pytest.mark.parametrize("given", [["drive.mp4"], ["frames", "--sequence", "--fps", "10"]])
+def test_a_drive_gives_each_sign_once(work, given):
+    header, *rows = read(*given, "--details", "--out", "marked.mp4")
+    assert header[:6] == ["file", "speed", "start_frame", "end_frame", "start_s", "end_s"]
+    assert [row[:6] for row in rows] == [
+        [given[0], "50", "0", "5", "0.000", "0.500"],
+        [given[0], "80", "6", "11", "0.600", "1.100"],
+    ]
+    with VideoReader("marked.mp4") as video:
+        assert len(list(video)) == 12
+
+
+def test_pictures_named_singly_make_one_sequence(work):
+    assert read(*sorted(work.glob("frames/*")), "--sequence")[1:] == [["frames", "50"], ["frames", "80"]]
+
+
+def test_a_drive_without_signs_has_a_row_of_zero(work):
+    assert read("drive.mp4", "--region", "US")[1:] == [["drive.mp4", "0"]]
+
+
+def test_equal_names_keep_their_folders(work):
+    shutil.copy("stills/a.png", "frames/a.png")
+    assert [row[0] for row in read("stills/a.png", "frames/a.png", "--out", "marked")[1:]] == [
+        "stills/a.png",
+        "frames/a.png",
+    ]
+    assert len(list(work.glob("marked/*"))) == 2
+
+
+def test_ctrl_c_ends_a_camera_and_keeps_its_results(work, monkeypatch):
+    class Camera(VideoReader):
+        def __init__(self, source, fps):
+            assert source == "0"
+            super().__init__("drive.mp4")
+
+        def __iter__(self):
+            yield from super().__iter__()
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(sources, "VideoReader", Camera)
+    assert read("0", "--out", "marked")[1:] == [["camera0", "50"], ["camera0", "80"]]
+    assert (work / "marked/camera0.mp4").is_file()
+
+
+def test_a_bad_file_does_not_stop_the_rest(work):
+    (work / "stills/b.JPG").write_bytes((work / "stills/b.JPG").read_bytes()[:900])
+    assert [row[1] for row in read("stills", status=1)] == ["speed", "120", "30"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("read missing.png", "no file or folder"),
+        ("read empty", "no pictures or videos"),
+        ("read stills/notes.txt --csv old.csv", "not a picture"),
+        ("read stills --out stills", "would overwrite"),
+        ("read stills --csv stills/a.png", "would overwrite"),
+        ("read drive.mp4 --out drive.mp4", "would overwrite"),
+        ("read drive.mp4 --out marked.png", "as a video"),
+        ("read stills --out marked.png", "Give --out a folder"),
+        ("read stills --out old.csv", "Give --out a folder"),
+        ("read stills --csv nowhere/out.csv", "no folder"),
+        ("read stills --bank old.csv", "not a usable bank"),
+        ("read stills --bank cut.npz", "not a usable bank"),
+        ("train old.csv -o old.csv", "would overwrite"),
+        ("train old.csv -o stills/a.png", "would overwrite"),
+        ("train drive.mp4 -o bank", "UTF-8"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_changes(work, arguments, message):
+    (work / "empty").mkdir()
+    (work / "old.csv").write_text("file,x1,y1,x2,y2,speed\nstills/a.png,131,46,158,73,30\n")
+    (work / "cut.npz").write_bytes((DRAWN_FOLDER / "eu.npz").read_bytes()[:9000])
+    before = {path: path.is_file() and path.read_bytes() for path in work.rglob("*")}
+    result = cpsos("signs", *arguments.split(), "--backend", "cpu")
+    assert result.exit_code == 1
+    assert message in result.output
+    assert {path: path.is_file() and path.read_bytes() for path in work.rglob("*")} == before
+
+
+@pytest.mark.slow
+def test_bench():
+    records = json.loads(cpsos("bench", "signs", "--backend", "cpu", "--json").stdout)
+    assert records[0]["job"] == "read 640x240"
+    assert all(record["us_per_frame"] > 0 for record in records)
