@@ -34,7 +34,7 @@ def check(backend: str, xclbin: PathLike | None = None) -> str:
         a, b = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 6, ring.n), dtype=np.int32)
         a[:3], b[:3] = np.array([[[-(2**31)], [2**31 - 1], [ring.q - 1]]] * 2)
         entrywise = a.astype(np.int64) * b % ring.q
-        cases = {
+        cases: dict[str, tuple[Any, Any]] = {
             "multiply": (lambda: ntt.multiply(a, b), [schoolbook(a[i], b[i], ring) for i in range(6)]),
             "broadcast multiply": (lambda: ntt.multiply(a, b[5]), [schoolbook(x, b[5], ring) for x in a]),
             "forward": (lambda: ntt.forward(a), evaluated(a, ring)),

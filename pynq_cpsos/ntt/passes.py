@@ -64,7 +64,8 @@ class Transform:
     def __init__(self, n: int, tables: Memory) -> None:
         self.n = n
         self._tables = tables
-        self.modulus = Modulus(*self._factor(_MODULUS), Factor(None, self._factor(_ONE).quotient))
+        q, q_inverse = self._words(_MODULUS)
+        self.modulus = Modulus(q, q_inverse, Factor(None, self._factor(_ONE).quotient))
         self.radix = self._factor(_RADIX)
         self.group_size = min(MAX_GROUP, n // WIDTH)
         self._work = lanes.scratch(n, np.int32)
@@ -172,11 +173,15 @@ class Transform:
         return _HEADER + (butterfly is _inverse_butterfly) * self.n * (1 + len(LANE_DISTANCES))
 
     def _factor(self, place: Operand) -> Factor:
+        return Factor(*self._words(place))
+
+    def _words(self, place: Operand) -> tuple[Vector, Vector]:
+        """Two neighbouring words of the tables, each in every lane."""
         if lanes.NEON:
             # NEON multiplies by one lane of a register, so one load serves both words.
             words = self._tables.load(place)
-            return Factor(words[[0] * WIDTH], words[[1] * WIDTH])
-        return Factor(*(lanes.full(self._tables[place + word], np.int32) for word in (0, 1)))
+            return words[[0] * WIDTH], words[[1] * WIDTH]
+        return lanes.full(self._tables[place], np.int32), lanes.full(self._tables[place + 1], np.int32)
 
 
 def store(memory: Memory, places: list[Vector], group: Group) -> float:

@@ -59,8 +59,8 @@ class Sweep(Records):
         overview.legend(fontsize="small")
         for backend, axes in zip(devices, splits, strict=True):
             names = [str(each["batch"]) for each in curves[backend]]
-            times = np.array([[each[phase] for each in curves[backend]] for phase in PHASES])
-            shares = 100 * times / times.sum(axis=0)
+            spent = np.array([[each[phase] for each in curves[backend]] for phase in PHASES])
+            shares = 100 * spent / spent.sum(axis=0)
             for phase, share, top in zip(PHASES, shares, shares.cumsum(axis=0), strict=True):
                 axes.bar(names, share, bottom=top - share, label=phase[:-3].replace("_", " "))
             axes.set(xlabel="products in a call", ylabel="% of time", title=labels[backend], ylim=(0, 115))

@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 import subprocess
 from pathlib import Path
@@ -5,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from pynq_cpsos import NTTOverlay
+from pynq_cpsos.ntt import spec
 from pynq_cpsos.ntt.spec import KERNEL
-from tests.ntt.definitions import random_int32
+from pynq_cpsos.runtime.header import spec_header
+from tests.ntt.definitions import assert_all_operations, random_int32
 from tests.support import ROOT, needs_pynq
 
 POLYNOMIAL_BYTES = 1024
@@ -43,3 +46,16 @@ def test_the_traffic_that_the_documented_bounds_rest_on(method, shapes, read, wr
         read * POLYNOMIAL_BYTES,
         written * POLYNOMIAL_BYTES,
     )
+
+
+@pytest.mark.slow
+@needs_pynq
+@pytest.mark.parametrize("butterflies", [2, 8, 16])
+def test_the_whole_kernel_with_other_numbers_of_butterflies(butterflies, tmp_path, monkeypatch):
+    folder = shutil.copytree(KERNEL.source.parent, tmp_path / "ntt")
+    constants = {**KERNEL.constants, "BUTTERFLIES": butterflies}
+    kernel = dataclasses.replace(KERNEL, constants=constants, hls_folder=folder)
+    (folder / "spec.h").write_text(spec_header(kernel))
+    monkeypatch.setattr(spec, "kernel_for", lambda ring: kernel)
+    with NTTOverlay("emu") as ntt:
+        assert_all_operations(ntt, *random_int32(2, 3, ntt.n))
