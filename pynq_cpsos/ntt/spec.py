@@ -86,6 +86,7 @@ def kernel_for(ring: Ring) -> Kernel:
         hardware_refusal=None if ring == HARDWARE_RING else refusal,
         cpu=functools.partial(_cpu_kernel, ring),
         opencl=_opencl_sources,
+        rtl=_gateware,
     )
 
 
@@ -97,6 +98,12 @@ def _cpu_kernel(ring: Ring) -> Callable[..., None]:
 
 def _opencl_sources() -> list[Path]:
     return [shipped_folder("hls") / "ntt" / name for name in ("modular.h", "NTT_multiplier.cl")]
+
+
+def _gateware() -> object:
+    from .gateware.simulation import StreamingMultiplier
+
+    return StreamingMultiplier()
 
 
 KERNEL = kernel_for(HARDWARE_RING)

@@ -11,4 +11,4 @@ def test_the_design_stays_within_its_area():
     # The lower limits show that nothing was optimised away: 26 multipliers is the least that keeps up.
     assert 52 <= used["DSP"] <= 64
     assert 5000 <= used["LUT"] <= 10_000
-    assert used["BRAM36"] <= 20
+    assert used["BRAM36"] <= 8

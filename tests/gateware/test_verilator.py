@@ -13,7 +13,7 @@ from pynq_cpsos.ntt import known_answers, spec
 from pynq_cpsos.ntt.gateware.simulation import StreamingMultiplier
 from pynq_cpsos.runtime.emulator.ddr import Ddr
 from pynq_cpsos.runtime.registers import BUS_ERROR, CONTROL, DONE, IDLE, READY, START
-from tests.gateware.driver import N, needs, operands, register_writes, schoolbook
+from tests.gateware.driver import N, Q, needs, operands, register_writes, schoolbook
 from tests.support import cpsos, needs_pynq, run_python
 
 pytestmark = [pytest.mark.slow, needs("verilator", "g++", "make")]
@@ -152,6 +152,11 @@ class TestThroughPynq:
             assert ntt.counters.launches > 1
             pairs = ntt.multiply(a[:3, None], b[:4]).reshape(12, N)
             assert np.array_equal(pairs, schoolbook(a[:3].repeat(4, axis=0), np.tile(b[:4], (3, 1))))
+
+    def test_a_long_row_of_the_largest_terms_does_not_overflow(self):
+        matrix, vector = np.full((2, 700, N), -1, np.int32), np.ones((700, N), np.int32)
+        with NTTOverlay("rtl") as ntt:
+            assert np.array_equal(ntt.matvec(matrix, vector), np.full((2, N), Q - 700))
 
     def test_a_slow_simulation_is_not_taken_for_a_hang(self):
         a, b = operands(300)

@@ -58,7 +58,7 @@ class OperandBuffer(wiring.Component):
             m.d.sync += playing.eq(playing + 1)
         m.d.sync += to_lanes.i.valid.eq(is_playing)
         m.d.comb += to_lanes.i.lanes.eq(read.data)
-        m.d.comb += [Cat(self.a.lanes, self.b.lanes).eq(to_lanes.o.lanes)]
+        m.d.comb += Cat(self.a.lanes, self.b.lanes).eq(to_lanes.o.lanes)
         m.d.comb += [self.a.valid.eq(to_lanes.o.valid), self.b.valid.eq(to_lanes.o.valid)]
         return m
 

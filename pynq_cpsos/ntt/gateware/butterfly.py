@@ -33,7 +33,7 @@ class Butterfly(wiring.Component):
         m.d.comb += [multiplier.index.eq(index), multiplier.enable.eq(self.enable)]
 
         # The bypass is (u + 0, 0 - (-v)). Flip-flops' reset pins make those zeros, so it takes no LUTs.
-        bypass = registered(m, ~self.enable)
+        bypass = registered(m, ~self.enable)  # or Yosys gives each of those flip-flops an inverter
         u_or_zero, wv_or_zero = (registered(m, Mux(bypass, 0, term)) for term in (u, wv))
         results = registered(m, u) + wv_or_zero, u_or_zero - registered(m, wv)
         for lane, result in enumerate(results):

@@ -23,7 +23,7 @@ class Control(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        words = {}
+        words: dict[int, Signal] = {}  # by offset
         for register in vitis_layout(KERNEL):
             own = {register.offset + at: Signal(32, name=register.name) for at in range(0, register.size, 4)}
             m.d.comb += self.arguments[register.name].eq(Cat(*own.values()))

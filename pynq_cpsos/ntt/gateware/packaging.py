@@ -24,7 +24,7 @@ create_project -force {name} project -part {part}
 add_files -norecurse {name}.v
 set_property top {name} [current_fileset]
 update_compile_order -fileset sources_1
-ipx::package_project -root_dir ip -vendor cpsos -library kernel -taxonomy /KernelIP -import_files
+ipx::package_project -force -root_dir ip -vendor cpsos -library kernel -import_files -set_current true
 
 set core [ipx::current_core]
 ipx::associate_bus_interfaces -busif {memory} -clock {clock} $core

@@ -49,6 +49,7 @@ def to_verilog() -> str:
 
     m.domains.sync = sync = ClockDomain()
     clock, reset_n = Signal(name=CLOCK), Signal(name=RESET)
+    # The register eases the reset's fan-out, and keeps Yosys from inverting it once for each flip-flop.
     m.d.comb += [sync.clk.eq(clock), sync.rst.eq(registered(m, ~reset_n))]
     pins = [clock, reset_n, *_pins(m, CONTROL_PORT, control, LITE)]
     pins += [*_pins(m, MEMORY_PORT, reader, READ), *_pins(m, MEMORY_PORT, writer, WRITE)]
