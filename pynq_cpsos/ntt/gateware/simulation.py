@@ -59,7 +59,7 @@ class _Counts(ctypes.Structure):
 class VerilatedCore:
     """The clock runs only while the host is on the control port.
 
-    `cycles` counts from the write of START to the first read that shows the launch over, polling flat out.
+    `cycles` counts from the acknowledgement of START until polling flat out shows the launch over.
     """
 
     def __init__(self, memory: StreamingMultiplier, ddr: Ddr) -> None:
@@ -76,8 +76,9 @@ class VerilatedCore:
         # For as long as the kernel moves data, so that the host's deadline catches a hang and not a slow
         # simulation.
         while True:
-            moved = self.bytes_read + self.bytes_written
+            moved, began = self.bytes_read + self.bytes_written, self._counts.cycles
             status = self._access("bench_read", CONTROL, IDLE, _POLL_CYCLES)
+            self.cycles += self._counts.cycles - began
             self._running = not status & IDLE
             if not self._running or self.bytes_read + self.bytes_written == moved:
                 return status
@@ -91,9 +92,7 @@ class VerilatedCore:
         regions: list[Region] = list(self._ddr.regions.values()) if self._running else []
         rows = [field for each in regions for field in (each.address, each.ddr.nbytes, each.ddr.ctypes.data)]
         self._library.bench_map(self._bench, (ctypes.c_uint64 * len(rows))(*rows), len(regions))
-        began = self._counts.cycles
         answer = getattr(self._library, function)(self._bench, *arguments)
-        self.cycles += (self._counts.cycles - began) * self._running
         self.bytes_read, self.bytes_written = self._counts.bytes_read, self._counts.bytes_written
         if answer == _NO_ANSWER:
             raise DeviceError("The gateware's control port does not answer. On a board the CPU would hang.")
