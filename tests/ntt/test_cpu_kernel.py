@@ -57,7 +57,8 @@ def test_a_sum_that_could_overflow_does_not_compile():
         for _ in range(8):
             x = x + x
 
-    with pytest.raises(OverflowError, match="may not fit 32 bits"):
+    # Numba 0.58 wraps the error in one of its own.
+    with pytest.raises((OverflowError, numba.NumbaError), match="may not fit 32 bits"):
         numba.njit(lambda values, ring_tables: double_often(values, ring_tables))(
             random_int32(16), tables(ML_DSA)
         )
