@@ -6,13 +6,15 @@ from .settings import Settings
 from .spans import Span, Stretch, Tick
 
 # Gaps between the lids as the eye model gives them, in lengths of `Fit.axis`.
-SHUT_GAP = 0.03
+SHUT_GAP = 0.04
 NARROWEST_OPEN_GAP = 0.1
 TYPICAL_OPEN_GAP = 0.2
 
 MEMORY_S = 60.0
 SETTLING_S = 10.0
-SAME_POSE_DEG = 15.0
+SAME_POSE_DEG = 10.0
+FRONTAL_DEG = 18.0
+PROFILE_DEG = 50.0
 
 
 class EyeBaseline:
@@ -60,34 +62,39 @@ class RoadPose:
         self._first_pose = Span()
         self._first_stretch: Stretch | None = None
         self._replaced = False
+        self._profile_s = 0.0
 
     def offset(self, pose: complex, settings: Settings) -> complex:
         if self._road is None:
-            return pose if _is_profile(pose) else 0
+            return pose if self._is_profile(pose) else 0
         # Until the road is settled, a pose that suits the camera better has the benefit of the doubt.
         return 0 if self._suits_better(pose, settings) else pose - self._road.pose
 
     def learn(self, pose: complex, tick: Tick, settings: Settings) -> Stretch | None:
         """Returns the clip's first stretch, once, if its pose proves not to have been the road."""
         if self._road is None:
-            if _is_profile(pose):
+            if self._is_profile(pose):
+                self._profile_s += tick.step_s
                 return None
             self._road = _Habit(pose)
         apart = abs(pose - self._road.pose)
         if self._first_stretch is None:
-            self._first_stretch = self._first_pose.update(tick, apart < SAME_POSE_DEG, 0.15)
-        if apart < settings.look_away_deg:
-            self._road.add(pose, tick.step_s if apart < SAME_POSE_DEG else tick.step_s / 4)
+            self._first_stretch = self._first_pose.update(tick, apart < 2 * SAME_POSE_DEG, 0.15)
+        if apart < SAME_POSE_DEG:
+            self._road.add(pose, tick.step_s)
             self._rival.seen_s = max(self._rival.seen_s - tick.step_s, 0)
             return None
         if abs(pose - self._rival.pose) > SAME_POSE_DEG or not self._rival.seen_s:
             self._rival = _Habit(pose)
         self._rival.add(pose, tick.step_s)
         mistaken = self._suits_better(self._rival.pose, settings)
-        needed_s = (
-            max(0.5 * self._road.seen_s, 1.0) if mistaken else min(15 + 4 * self._road.seen_s, MEMORY_S)
-        )
-        if self._rival.seen_s < needed_s or _is_profile(pose):
+        if mistaken:
+            needed_s = max(self._road.seen_s / 2, 1)
+        elif abs(self._rival.pose - self._road.pose) < 0.8 * settings.look_away_deg:
+            needed_s = 2 + self._road.seen_s  # the driver has shifted in the seat
+        else:
+            needed_s = 15 + 4 * self._road.seen_s
+        if self._rival.seen_s < min(needed_s, MEMORY_S) or abs(pose.real) > PROFILE_DEG:
             return None
         self._road, self._rival = self._rival, _Habit(0)
         first, self._replaced = not self._replaced, True
@@ -100,9 +107,9 @@ class RoadPose:
         if self._road.seen_s >= SETTLING_S or abs(pose - road) < settings.look_away_deg:
             return False
         if settings.camera == "dash":
-            return abs(pose) < min(SAME_POSE_DEG + 5, abs(road) - SAME_POSE_DEG)
-        return abs(road.real) < SAME_POSE_DEG < abs(pose.real) < 45 and self._road.seen_s < 2
+            return abs(pose) < FRONTAL_DEG < abs(road) - 5
+        return abs(road.real) < FRONTAL_DEG < abs(pose.real) < 45 and self._road.seen_s < 2
 
-
-def _is_profile(pose: complex) -> bool:
-    return abs(pose.real) > 50
+    def _is_profile(self, pose: complex) -> bool:
+        """Too far turned to be a first guess at the road. A head that was so must come well back."""
+        return abs(pose.real) > (30 if 0.3 < self._profile_s < SETTLING_S else PROFILE_DEG)

@@ -14,7 +14,7 @@ from .. import models
 from ..errors import CpsosError, InputError, import_extra
 from ..video import cv2
 from .settings import DETECTORS
-from .view import Face, crop, gain_for, shrink, to_grey
+from .view import Face, crop, gain_for, shrink, to_grey, warp
 
 YUNET = models.ModelFile(
     names=("face_detection_yunet_2023mar.onnx", "yunet_s_640_640.onnx"),
@@ -23,6 +23,7 @@ YUNET = models.ModelFile(
 )
 
 NEARBY = 1.8  # the side of the square searched around a known face, in face sides
+LEVEL = math.sin(math.radians(15))
 
 
 class BoxFit(NamedTuple):
@@ -42,19 +43,25 @@ class Detector(ABC):
     name: str
     nearby_px: int  # what the square around a known face is resized to
     search_px: tuple[int, int]  # the frame's longer side in a quick search and in a thorough one
-    patience_s: float  # how long a face that still looks the same is kept while this detector misses it
+    # A face that this detector misses is kept this long, while it correlates this well with its last look.
+    patience_s: float = 10.0
+    still_there: float = 0.6
 
     @abstractmethod
     def _find(self, image: np.ndarray, nearby: bool) -> list[Face]: ...
 
-    def near(self, frame: np.ndarray, face: Face) -> Face | None:
-        """The same face again, if it is within about half its side."""
+    def near(self, frame: np.ndarray, face: Face, upright: complex = 1) -> Face | None:
+        """The same face again, if it is within about half its side. `upright` is the line of its eyes."""
         region, left, top, step = crop(frame, face, NEARBY, self.nearby_px * 2)
         image = shrink(region, self.nearby_px, self.nearby_px)
         quarter = self.nearby_px // 4
         image = cv2.convertScaleAbs(image, alpha=gain_for(image[quarter:-quarter, quarter:-quarter]))
-        scale = step * len(region) / self.nearby_px
-        found = (each.mapped(scale, left, top) for each in self._find(image, nearby=True))
+        scale, middle = step * len(region) / self.nearby_px, self.nearby_px / 2 * (1 + 1j)
+        faces = []
+        if abs(upright.imag) > LEVEL:  # a sleeper's head lolls further than detectors reach
+            level = warp(image, middle - 0.5 - 0.5j, upright, self.nearby_px, self.nearby_px)
+            faces = [each.turned(upright, middle) for each in self._find(level, nearby=True)]
+        found = (each.mapped(scale, left, top) for each in faces or self._find(image, nearby=True))
         return min((each for each in found if each.distance(face) < 0.6), key=face.distance, default=None)
 
     def everywhere(self, frame: np.ndarray, thorough: bool) -> list[Face]:
@@ -69,7 +76,7 @@ class YuNet(Detector):
     name = "yunet"
     nearby_px = 96
     search_px = (160, 384)
-    patience_s = 1.0
+    patience_s, still_there = 2.0, 0.8
     _fit = BoxFit(0, 0.03, 0.92)
 
     def __init__(self, path: Path) -> None:
@@ -87,14 +94,14 @@ class YuNet(Detector):
     def _find(self, image: np.ndarray, nearby: bool) -> list[Face]:
         if image.ndim == 2 or image.shape[2] == 4:
             image = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if image.ndim == 2 else cv2.COLOR_BGRA2BGR)
-        if not nearby:  # whole strides of 32, which also bounds the number of sizes
-            below, right = (-side % 32 for side in image.shape[:2])
+        if not nearby:  # whole strides of 32 bound the number of sizes; a single stride gives NaN
+            below, right = (max(-side % 32, 64 - side) for side in image.shape[:2])
             image = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT)
         size = image.shape[1], image.shape[0]
         if size not in self._networks:
             self._networks[size] = cv2.FaceDetectorYN.create(str(self._path), "", size, 0.6)
         rows = self._networks[size].detect(image)[1]
-        return [] if rows is None else [self._face(row) for row in rows.tolist()]
+        return [] if rows is None else [self._face(row) for row in rows.tolist() if min(row[2:4]) >= 1]
 
     def _face(self, row: list[float]) -> Face:
         """A row is a box, then both eyes, the nose tip and both mouth corners, then a score."""
@@ -104,7 +111,7 @@ class YuNet(Detector):
         # The nose tip stands about 0.45 eye distances before the plane of eyes and mouth.
         yaw = math.atan2(((nose - eyes) / across).real, 0.45 * abs((eye_b - eye_a) / across))
         box = self._fit(*row[:4])
-        # On a turned head the box also holds the cheek and ear. Left there, the landmarks settle on the cheek.
+        # A turned head's box also holds cheek and ear. Left there, the landmarks settle on the cheek.
         features_x = (2 * eyes + nose + 2 * mouth).real / 5
         return box._replace(x=box.x + 0.55 * (features_x - box.x), yaw=math.degrees(yaw))
 
@@ -113,12 +120,11 @@ class Haar(Detector):
     name = "haar"
     nearby_px = 80
     search_px = (160, 320)
-    patience_s = 10.0
     _frontal_fit = BoxFit(0, 0.06, 0.87)
     _profile_fit = BoxFit(-0.14, 0.07, 0.76)
 
     def __init__(self) -> None:
-        folder = Path(cv2.data.haarcascades)
+        folder = Path(cv2.data.haarcascades)  # type: ignore[attr-defined]
         self._frontal = cv2.CascadeClassifier(str(folder / "haarcascade_frontalface_alt2.xml"))
         self._profile = cv2.CascadeClassifier(str(folder / "haarcascade_profileface.xml"))
 
@@ -146,7 +152,6 @@ class Hog(Detector):
     name = "hog"
     nearby_px = 160
     search_px = (320, 640)
-    patience_s = 10.0
     _fit = BoxFit(0, 0, 1)
 
     def __init__(self) -> None:

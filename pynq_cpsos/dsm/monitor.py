@@ -56,6 +56,8 @@ class DriverMonitor:
             self._eye_model = self.overlay.load(WEIGHTS / "eye.ert").predict
             self._mouth_model = self.overlay.load(WEIGHTS / "mouth.ert").predict
             self.settings = settings
+            # Compiled now, and not as a hole in a live camera's timestamps. One function serves all models.
+            self.overlay.predict(np.zeros((2, 2), np.uint8), (0, 0, 1, 1))
         except BaseException:
             self.close()
             raise

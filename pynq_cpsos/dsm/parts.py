@@ -29,8 +29,8 @@ class Part(NamedTuple):
         return fit.view.patch(centre, self.pixel(fit), self.patch_px, self.patch_px)
 
 
-MOUTH = Part("mouth", patch_px=88, box_px=80, box_axes=3.6)
-EYE = Part("eye", patch_px=56, box_px=48, box_axes=2.0)
+MOUTH = Part("mouth", patch_px=89, box_px=80, box_axes=3.6)
+EYE = Part("eye", patch_px=57, box_px=48, box_axes=2.0)
 HIDDEN_PX = 10  # how far the eye model lowers its fifth point when the eye cannot be seen
 
 

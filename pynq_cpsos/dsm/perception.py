@@ -20,9 +20,10 @@ from .view import shrink, to_grey
 
 POSE_SMOOTHING_S = 0.05
 HIDDEN_SMOOTHING_S = 0.1
-HIDDEN_ABOVE, SEEN_BELOW = 0.5, 0.35
+HIDDEN_ABOVE, SEEN_BELOW = 0.35, 0.25
 JITTER_AXES = 0.05  # landmarks that move less are steadied; a lid moves five times as far in a blink
 MIN_AXIS_PX = 8  # about 20 pixels between the pupils, under which lids cannot be told apart
+MIN_BRIGHTNESS = 6
 
 
 class Percept(NamedTuple):
@@ -57,7 +58,8 @@ class Perception:
             gap, hidden = openings.eye_gap(self._eye_model, fit, self._direction.real)
             self._hidden += (hidden - self._hidden) * _share(step_s, HIDDEN_SMOOTHING_S)
             self._eyes_seen = self._hidden < (HIDDEN_ABOVE if self._eyes_seen else SEEN_BELOW)
-            if self._eyes_seen and hidden < HIDDEN_ABOVE and abs(fit.axis) >= MIN_AXIS_PX:
+            plain = abs(fit.axis) >= MIN_AXIS_PX and fit.view.brightness >= MIN_BRIGHTNESS
+            if plain and self._eyes_seen and hidden < HIDDEN_ABOVE:
                 if abs(off_road) < settings.look_away_deg:
                     self._open_eyes.learn(gap, tick.step_s)
                 eyes = self._open_eyes.opening(gap)

@@ -8,11 +8,12 @@ from collections import deque
 from typing import NamedTuple
 
 from .settings import Settings
-from .spans import Span, Stretch, Tally, Tick
+from .spans import ROUNDING_S, Span, Stretch, Tally, Tick
 from .state import Alert, Event, EventKind, Eyes, Measures
 
 DROPOUT_S = 0.5  # a closure or a yawn outlives this much unseen time
 FLICKER_S = 0.15  # and one under way outlives this much contrary evidence
+GLITCH_S = 0.1  # more unseen time than this near a blink discredits it
 SLOW_BLINK_S = 0.6  # before this, any opening ends a closure: quick blinks come in pairs
 MOUTH_MEDIAN_S = 0.3  # takes out syllables
 RETURNED = 0.8  # of look_away_deg: the head is back on the road
@@ -85,7 +86,7 @@ class Policy:
             shut = opening < (settings.eyes_open_above if self._shut.current else settings.eyes_shut_below)
             self._eyes = Eyes.SHUT if shut else Eyes.OPEN
         # Lids that seem to shut just as the face is lost are a hand or a bad fit.
-        self._closure_seen_whole = shut is not None and self._unseen.current is None
+        self._closure_seen_whole = shut is not None and self._unseen.held_s < GLITCH_S
         flicker_s = FLICKER_S if self._shut.length_s >= SLOW_BLINK_S else 0
         return self._shut.update(tick, shut, flicker_s, DROPOUT_S)
 
@@ -117,7 +118,8 @@ class Policy:
             return None
         if stretch.length_s >= settings.eyes_closed_s:
             return _event(EventKind.EYES_CLOSED, stretch)
-        if stretch.length_s < settings.blink_min_s or not self._closure_seen_whole:
+        squinting = self._yawn.length_s > stretch.length_s  # as most people do through a yawn
+        if stretch.length_s < settings.blink_min_s or squinting or not self._closure_seen_whole:
             return None
         self._blinks.add(stretch.last.time_s, stretch.length_s)
         return _event(EventKind.BLINK, stretch)
@@ -163,7 +165,7 @@ class Policy:
         glances_s = self._glances.since(tick.time_s - settings.glances_window_s)
         if self._glancing and tick.time_s - self._away_s >= settings.attention_reset_s:
             self._glancing, self._glances = False, Tally()
-        elif glances_s >= settings.glances_total_s:
+        elif glances_s + ROUNDING_S >= settings.glances_total_s:
             self._glancing = True
         distracted = away_s >= settings.long_distraction_s
         self._warned_s = min(self._warned_s, tick.time_s) if distracted or self._glancing else math.inf

@@ -12,7 +12,7 @@ import numpy as np
 from .state import Pose
 
 # Landmarks that expressions leave alone, on a mean head: right, down and away, in outer eye-corner distances.
-_HEAD = {
+HEAD = {
     0: (-0.78, -0.19, 0.50),
     16: (0.78, -0.19, 0.50),
     2: (-0.73, 0.30, 0.55),
@@ -28,7 +28,7 @@ _HEAD = {
     45: (0.50, -0.24, -0.05),
 }
 _SOLVER = np.zeros((3, 68), np.complex64)
-_SOLVER[:, list(_HEAD)] = np.linalg.pinv(list(_HEAD.values()) - np.mean(list(_HEAD.values()), axis=0))
+_SOLVER[:, list(HEAD)] = np.linalg.pinv(list(HEAD.values()) - np.mean(list(HEAD.values()), axis=0))
 
 # The landmark model knows few faces turned this far, and falls short of them. YuNet does not.
 DETECTOR_FROM_DEG, DETECTOR_ALONE_DEG = 30.0, 42.0

@@ -108,7 +108,7 @@ def score_clips(
     kinds: Collection[str] = tuple(EventKind),
     **monitor_options: Any,
 ) -> Score:
-    """Run a `DriverMonitor` with this landmark model over videos, each with its labels in a .csv beside it."""
+    """Run a `DriverMonitor` with this landmark model over videos, each with a .csv of labels beside it."""
     from ..video import VideoReader
     from .monitor import DriverMonitor
 

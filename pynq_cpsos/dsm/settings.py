@@ -34,15 +34,15 @@ def _choice(*choices: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    """Checked on creation. Change a running monitor with `monitor.settings = monitor.settings.replace(...)`."""
+    """Checked on creation. To change a running monitor: `monitor.settings = monitor.settings.replace()`."""
 
     # Eyes, on the scale of `DriverState.eye_opening`. The gap between the two is hysteresis.
-    eyes_shut_below: float = _number(0.3, 0, 1)
-    eyes_open_above: float = _number(0.4, 0, 1)
+    eyes_shut_below: float = _number(0.25, 0, 1)
+    eyes_open_above: float = _number(0.38, 0, 1)
     blink_min_s: float = _number(0.05, 0, 1)
     eyes_closed_s: float = _number(1.0, 0.1, 60)
 
-    yawn_above: float = _number(0.35, 0.05, 2)
+    yawn_above: float = _number(0.33, 0.05, 2)
     yawn_s: float = _number(1.0, 0.1, 60)
 
     look_away_deg: float = _number(25.0, 5, 90)
@@ -86,7 +86,7 @@ class Settings:
                     f"{lower} ({getattr(self, lower)}) must not exceed {upper} ({getattr(self, upper)})"
                 )
 
-    def replace(self, **changes: Any) -> Settings:
+    def replace(self, /, **changes: Any) -> Settings:
         names = [setting.name for setting in dataclasses.fields(self)]
         for name in changes.keys() - names:
             meant = difflib.get_close_matches(name, names, n=1)
@@ -139,15 +139,15 @@ _ORDERED = (
 def _check(setting: dataclasses.Field, value: object) -> None:
     if "range" in setting.metadata:
         low, high = setting.metadata["range"]
-        if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
-            raise InputError(f"{setting.name} must be a number from {low} to {high}, not {value!r}")
+        if isinstance(value, bool) or not (isinstance(value, Real) and low <= value <= high):
+            raise InputError(f"{setting.name} must be a number from {low} to {high}, not {value!r:.60}")
     elif "choices" in setting.metadata:
         if value not in setting.metadata["choices"]:
             raise InputError(
-                f"{setting.name} must be {' or '.join(setting.metadata['choices'])}, not {value!r}"
+                f"{setting.name} must be {' or '.join(setting.metadata['choices'])}, not {value!r:.60}"
             )
     elif not isinstance(value, str | os.PathLike | None):
-        raise InputError(f"{setting.name} must be the path of a model file, not {value!r}")
+        raise InputError(f"{setting.name} must be the path of a model file, not {value!r:.60}")
 
 
 def _flattened(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:

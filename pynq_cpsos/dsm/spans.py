@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections import deque
 from numbers import Real
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from ..errors import InputError, InputTypeError
 
 MAX_STEP_S = 2.0  # frames further apart say nothing of the time between them
+ROUNDING_S = 1e-6  # added to sums of steps, so that 30 frames at 30 a second reach 1 s
 
 
 class Tick(NamedTuple):
@@ -25,6 +27,7 @@ class Clock:
     def __init__(self) -> None:
         self.frames = 0
         self._time_s = -math.inf
+        self._gaps = 0
 
     def tick(self, time_s: float) -> Tick:
         if not isinstance(time_s, float | Real):
@@ -37,6 +40,11 @@ class Clock:
         step_s, self._time_s = time_s - self._time_s, time_s
         self.frames += 1
         after_gap = step_s > MAX_STEP_S
+        self._gaps += after_gap
+        if self._gaps == self.frames == 10:
+            logging.getLogger(__name__).warning(
+                "Frames are over %g s apart, too far for any event. Is time_s in seconds?", MAX_STEP_S
+            )
         return Tick(self.frames - 1, time_s, 0.0 if after_gap else step_s, after_gap)
 
 
@@ -47,8 +55,7 @@ class Stretch(NamedTuple):
 
     @property
     def length_s(self) -> float:
-        # The margin lets 30 frames at 30 a second reach 1 s in spite of rounding.
-        return self.last.time_s - self.first.time_s + min(self.first.step_s, self.last.step_s) + 1e-6
+        return self.last.time_s - self.first.time_s + min(self.first.step_s, self.last.step_s) + ROUNDING_S
 
 
 class Span:
@@ -70,7 +77,7 @@ class Span:
         """Returns a stretch once it has been false for over `false_s`, or unknown for over `unknown_s`."""
         current = self.current
         if holds:
-            first, held_s = (current.first, current.held_s) if current else (tick, 1e-6)
+            first, held_s = (current.first, current.held_s) if current else (tick, ROUNDING_S)
             self.current, self._false_s = Stretch(first, tick, held_s + tick.step_s), 0.0
             return None
         if current is None:

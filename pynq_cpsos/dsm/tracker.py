@@ -1,7 +1,8 @@
 """Follows the driver's face from frame to frame, and notices when it is gone.
 
-The landmark model has no confidence output and will fit a face to anything. So the detector confirms the
-face five times a second, and on every frame between, the aligned face must resemble the last confirmed one.
+The landmark model has no confidence output and will fit a face to anything. So on every frame the
+aligned face must resemble the one that the detector last confirmed. The less it does, the sooner the detector
+is asked again.
 """
 
 from __future__ import annotations
@@ -20,12 +21,13 @@ from .view import Face, View
 
 Predict = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-CONFIRM_S = 0.19  # just under 0.2, so that rounded timestamps do not cost another frame
+SEARCH_S = 0.19  # just under 0.2, so that rounded timestamps do not cost another frame
 NEARBY_S = 0.4  # how long after a loss the face's last place is searched on every frame
 THOROUGH_S = 1.0
-SURVEY_S = 2.0  # between looks at who else is in view
-SAME_FACE = 0.8  # correlation with the confirmed face, under which the detector is asked at once
-STILL_THERE = 0.6  # and under which a face that the detector misses is lost
+SURVEY_S = 3.0  # between looks at who else is in view
+
+# For a correlation with the confirmed face of at least this, the detector rests for this many seconds.
+RESTS = ((0.88, 0.9), (0.8, 0.32), (0.6, 0.09))
 
 PATCH_PX, BOX_PX = 132, 100
 _BOX = np.array([(PATCH_PX - 1 + sign * BOX_PX) / 2 for sign in (-1, -1, 1, 1)])
@@ -58,7 +60,8 @@ _MEANS = _means()
 def fit_landmarks(predict: Predict, view: View, face: Face, upright: complex = 1) -> Fit:
     """Run the 68-point model on the face, turned so that the unit vector `upright` is level."""
     middle, pixel = complex(face.x, face.y), upright * face.side / BOX_PX
-    found = predict(view.patch(middle, pixel, PATCH_PX, PATCH_PX), _BOX)
+    patch = view.patch(middle, pixel, PATCH_PX, PATCH_PX)
+    found = predict(cv2.convertScaleAbs(patch, patch, view.gain), _BOX)
     points = (found.view(np.complex64).ravel() - _PATCH_CENTRE) * np.complex64(pixel) + np.complex64(middle)
     centre, left, right, nose = _MEANS.dot(points).tolist()
     spread = points[_RIGID] - centre
@@ -104,37 +107,44 @@ class Tracker:
                 self._seat = Seat()
                 self.drivers += 1
                 return self._adopt(frame, other, time_s, predict)
-        due = time_s - self._asked_s >= CONFIRM_S
-        if due and (found := self._near(frame, face, time_s)):
-            return self._confirm(frame, found, time_s, predict)
         fit = fit_landmarks(predict, View(frame, face), face, self._upright)
         likeness = cv2.matchTemplate(_thumbnail(fit), self._likeness, cv2.TM_CCOEFF_NORMED).item()
-        moved = abs(fit.centre + self._anchor - complex(face.x, face.y)) > 0.1 * face.side
-        if (likeness < SAME_FACE or moved) and not due and (found := self._near(frame, face, time_s)):
-            return self._confirm(frame, found, time_s, predict)
+        rest_s = next((rest_s for least, rest_s in RESTS if likeness >= least), 0)
+        if abs(fit.centre + self._anchor - complex(face.x, face.y)) > 0.1 * face.side:
+            rest_s = min(rest_s, RESTS[-1][1])
+        if time_s - self._asked_s < rest_s:
+            return fit
+        if found := self._near(frame, face, time_s):
+            well_placed = rest_s and found.distance(face) < 0.08
+            return self._confirm(frame, found, time_s, predict, fit if well_placed else None)
         patient = time_s - self._confirmed_s < self._detector.patience_s
-        return fit if likeness >= STILL_THERE and patient else None
+        return fit if likeness >= self._detector.still_there and patient else None
 
     def _find(self, frame: np.ndarray, time_s: float, predict: Predict, side: str) -> Fit | None:
-        just_lost, due = time_s - self._seen_s < NEARBY_S, time_s - self._searched_s >= CONFIRM_S
+        just_lost = time_s - self._seen_s < NEARBY_S
+        due = not 0 < time_s - self._searched_s < SEARCH_S  # stills may all carry the same time
         if self._face and just_lost and self._asked_s < time_s:
             found = self._near(frame, self._face, time_s)
             if found:
                 return self._confirm(frame, found, time_s, predict)
         if not (due or self._following):
             return None
-        faces = self._search(frame, time_s, thorough=time_s - self._thorough_s >= THOROUGH_S)
-        found = self._seat.choose(faces, side, time_s)
-        return found and self._adopt(frame, found, time_s, predict)
+        for thorough in (False,) if 0 < time_s - self._thorough_s < THOROUGH_S else (False, True):
+            found = self._seat.choose(self._search(frame, time_s, thorough), side, time_s)
+            if found and (fit := self._adopt(frame, found, time_s, predict)):
+                return fit
+        return None
 
     def _adopt(self, frame: np.ndarray, face: Face, time_s: float, predict: Predict) -> Fit | None:
         """A closer look sharpens the box, and rejects most things that only look like a face from afar."""
-        found = self._near(frame, face, time_s)
         self._upright = 1
+        found = self._near(frame, face, time_s)
         return found and self._confirm(frame, found, time_s, predict)
 
-    def _confirm(self, frame: np.ndarray, face: Face, time_s: float, predict: Predict) -> Fit:
-        fit = fit_landmarks(predict, View(frame, face), face, self._upright)
+    def _confirm(
+        self, frame: np.ndarray, face: Face, time_s: float, predict: Predict, fit: Fit | None = None
+    ) -> Fit:
+        fit = fit or fit_landmarks(predict, View(frame, face), face, self._upright)
         self._face, self._anchor = face, complex(face.x, face.y) - fit.centre
         self._likeness, self._confirmed_s = _thumbnail(fit), time_s
         self.detector_yaw = face.yaw
@@ -142,7 +152,7 @@ class Tracker:
 
     def _near(self, frame: np.ndarray, face: Face, time_s: float) -> Face | None:
         started, self._asked_s = time.perf_counter(), time_s
-        found = self._detector.near(frame, face)
+        found = self._detector.near(frame, face, self._upright)
         self.detect_seconds += time.perf_counter() - started
         return found
 
@@ -161,7 +171,7 @@ def _thumbnail(fit: Fit) -> np.ndarray:
 
 
 def _turned_towards(upright: complex, axis: complex) -> complex:
-    """Half way to the eyes' line, and at most 50 degrees from level, so that a bad fit cannot spin away."""
+    """Half way to the eyes' line, and at most a radian from level, so that a bad fit cannot spin away."""
     angle = (math.atan2(upright.imag, upright.real) + math.atan2(axis.imag, axis.real)) / 2
-    angle = min(max(angle, -0.87), 0.87)
+    angle = min(max(angle, -1), 1)
     return complex(math.cos(angle), math.sin(angle))

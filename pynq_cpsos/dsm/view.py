@@ -24,6 +24,10 @@ class Face(NamedTuple):
     def mapped(self, scale: float, left: float, top: float) -> Face:
         return Face(left + self.x * scale, top + self.y * scale, self.side * scale, self.yaw)
 
+    def turned(self, turn: complex, pivot: complex) -> Face:
+        place = pivot + (complex(self.x, self.y) - pivot) * turn
+        return self._replace(x=place.real, y=place.imag)
+
     def distance(self, other: Face) -> float:
         """In face sides. A face of twice the size is as far as one moved by 0.7 of a side."""
         moved = math.hypot(self.x - other.x, self.y - other.y) / max(self.side, other.side)
@@ -47,6 +51,14 @@ def shrink(image: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(image, (width, height))
 
 
+def warp(image: np.ndarray, centre: complex, pixel: complex, width: int, height: int) -> np.ndarray:
+    """A patch about `centre`, in which one pixel to the right is a move of `pixel` in the image."""
+    corner = centre - pixel * complex(width - 1, height - 1) / 2
+    matrix = np.array(((pixel.real, -pixel.imag, corner.real), (pixel.imag, pixel.real, corner.imag)))
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, matrix, (width, height), None, flags, cv2.BORDER_REPLICATE)
+
+
 def crop(frame: np.ndarray, face: Face, sides: float, enough_px: int) -> tuple[np.ndarray, int, int, float]:
     """A square around a face, edges repeated: (pixels, left, top, frame pixels a pixel).
 
@@ -65,34 +77,30 @@ def crop(frame: np.ndarray, face: Face, sides: float, enough_px: int) -> tuple[n
         kept = max(size - missing[2] - missing[3], 1), max(size - missing[0] - missing[1], 1)
         pixels = cv2.resize(pixels, kept)
     if any(missing):
-        pixels = cv2.copyMakeBorder(pixels, *missing, cv2.BORDER_REPLICATE)
+        above, below, before, after = missing
+        pixels = cv2.copyMakeBorder(pixels, above, below, before, after, cv2.BORDER_REPLICATE)
     return pixels, left, top, step
 
 
 class View:
     """The surroundings of one face. Places are complex numbers, x + iy, in pixels of the frame."""
 
-    SIDES = 1.7  # room for a dropped jaw, and for a frame's worth of movement
+    SIDES = 1.5  # with room for a dropped jaw
 
     def __init__(self, frame: np.ndarray, face: Face) -> None:
         pixels, left, top, step = crop(frame, face, self.SIDES, 256)
         grey = to_grey(pixels)
-        if len(grey) > 300:
+        if len(grey) > 270:
             grey = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             step *= 2
         third = len(grey) // 3
         self.brightness: float = cv2.mean(grey[third : -third or None, third : -third or None])[0]
-        gain = min(TARGET_GREY / (self.brightness + 1e-3), MAX_GAIN)
-        grey = cv2.convertScaleAbs(grey, alpha=gain)
-        # Gain brings noise with it, and the trees compare single pixels.
-        self._grey = cv2.GaussianBlur(grey, (3, 3), 0) if gain > 2 else grey
+        self.gain = min(TARGET_GREY / (self.brightness + 1e-3), MAX_GAIN)
+        # A dark face is a noisy one, and the trees compare single pixels.
+        self._grey = cv2.GaussianBlur(grey, (3, 3), 0) if self.gain > 2 else grey
         self._origin = complex(left + (step - 1) / 2, top + (step - 1) / 2)
         self._step = step
 
     def patch(self, centre: complex, pixel: complex, width: int, height: int) -> np.ndarray:
-        """A patch about `centre`, in which one pixel to the right is a move of `pixel` in the frame."""
-        across = pixel / self._step
-        corner = (centre - self._origin) / self._step - across * complex(width - 1, height - 1) / 2
-        matrix = np.array(((across.real, -across.imag, corner.real), (across.imag, across.real, corner.imag)))
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(self._grey, matrix, (width, height), None, flags, cv2.BORDER_REPLICATE)
+        """As `warp` on the whole frame."""
+        return warp(self._grey, (centre - self._origin) / self._step, pixel / self._step, width, height)

@@ -22,13 +22,17 @@ _HIDDEN = np.array([-12, 12, -3j, 3j, HIDDEN_PX * 1j])
 def eye_sources(faces: Iterable[LabelledFace]) -> list[Source]:
     sources = []
     for face in faces:
-        for points in face.eyes:
+        for points, fitted in zip(face.eyes, face.fit.eyes, strict=False):
             left, right, _, lower = points
-            source = cut_source(
-                EYE, face.fit, (left + right + 2 * lower) / 4, np.append(points, (left + right) / 2)
-            )
-            if (source.points[1] - source.points[0]).real > MIN_WIDTH_PX:
-                sources.append(source._replace(points=_HIDDEN) if face.sunglasses else source)
+            centre = (left + right + 2 * lower) / 4
+            source = cut_source(EYE, face.fit, centre, np.append(points, (left + right) / 2))
+            if face.sunglasses:  # where the eye is, and where the 68-point model takes it to be
+                sources += [
+                    each._replace(points=_HIDDEN)
+                    for each in (source, cut_source(EYE, face.fit, fitted, points))
+                ]
+            elif (source.points[1] - source.points[0]).real > MIN_WIDTH_PX:
+                sources.append(source)
     return sources
 
 
@@ -37,7 +41,33 @@ def vary_the_eye(source: Source, rng: np.random.Generator) -> Source:
     if source.points is _HIDDEN:
         return source
     chance = rng.random()
-    return _lower_the_lid(source, rng) if chance < 0.42 else _cover(source, rng) if chance < 0.52 else source
+    if chance < 0.08:
+        return _cover(source, rng)
+    if chance < 0.5:
+        source = _lower_the_lid(source, rng)
+    if rng.random() < 0.25:
+        source = _put_on_glasses(source, rng)
+    return _look_elsewhere(source, rng) if chance > 0.94 else source
+
+
+def _look_elsewhere(source: Source, rng: np.random.Generator) -> Source:
+    """The cheek, or the lower rim of a lens, where a failed fit puts the eye."""
+    x, y = source.grid()
+    offset = rng.uniform(15, 24) * np.exp(1j * rng.uniform(0.7, np.pi - 0.7))
+    return Source(source.sample(x + offset.real, y + offset.imag), _HIDDEN)
+
+
+def _put_on_glasses(source: Source, rng: np.random.Generator) -> Source:
+    """A rim passes for the lashes of a shut eye, and a reflection for its lid."""
+    x, y = source.grid()
+    middle_x, middle_y = rng.normal((0, 2), 4)
+    half_width, half_height = rng.uniform((18, 9), (28, 17))
+    radius = np.cbrt(np.abs((x - middle_x) / half_width) ** 3 + np.abs((y - middle_y) / half_height) ** 3)
+    rim = np.exp(-np.square((radius - 1) * half_height / rng.uniform(0.7, 2.5)))
+    reflection = source.ellipse(complex(*rng.normal(0, 9, 2)), *rng.uniform(2, 9, 2)) * (radius < 1)
+    skin = source.picture.mean()
+    picture = source.picture + reflection * skin * rng.uniform(0, 0.6)
+    return source.repainted(picture + rim * (skin * rng.choice([0.1, 0.3, 0.5, 1.6]) - picture))
 
 
 def _cover(source: Source, rng: np.random.Generator) -> Source:
@@ -48,7 +78,7 @@ def _cover(source: Source, rng: np.random.Generator) -> Source:
     shading = cv2.resize(rng.normal(0, rng.uniform(0, 12), (cells, cells)), source.picture.shape)
     reach = rng.choice([1, 1, 3])
     mask = source.ellipse(
-        complex(*rng.normal((0, 2), 2)), reach * rng.uniform(17, 27), reach * rng.uniform(11, 20)
+        complex(*rng.normal((0, -1), (3, 4))), reach * rng.uniform(17, 27), reach * rng.uniform(11, 20)
     )
     return source.repainted(source.picture + mask * (level + shading - source.picture))._replace(
         points=_HIDDEN

@@ -49,9 +49,14 @@ Edit = Callable[[Source, np.random.Generator], Source]
 
 
 def draw(
-    part: Part, sources: Sequence[Source], edit: Edit, count: int, shift: float, rng: np.random.Generator
+    part: Part,
+    sources: Sequence[Source],
+    edit: Edit,
+    count: int,
+    shift: Sequence[float],
+    rng: np.random.Generator,
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """`count` patches and their (count, P, 2) points. `shift` is the deviation of place, in box sides."""
+    """`count` patches and their (count, P, 2) points. `shift` is the deviation of x and y, in box sides."""
     patches, points = [], []
     for index in rng.integers(len(sources), size=count):
         patch, places = _jitter(part, edit(sources[index], rng), shift, rng)
@@ -61,13 +66,13 @@ def draw(
 
 
 def _jitter(
-    part: Part, source: Source, shift: float, rng: np.random.Generator
+    part: Part, source: Source, shift: Sequence[float], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     scale, width, angle, shear = rng.normal(0, (0.1, 0.1, 0.11, 0.05))
     mirrored = rng.random() < 0.5
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = np.exp(scale) * turn @ [[np.exp(width) * (-1 if mirrored else 1), shear], [0, 1]]
-    middle = (part.patch_px - 1) / 2 + rng.normal(0, shift * part.box_px, 2)
+    middle = (part.patch_px - 1) / 2 + rng.normal(0, shift) * part.box_px
     matrix = np.column_stack([linear, middle - linear.sum(axis=1) * (len(source.picture) - 1) / 2])
     size = (part.patch_px, part.patch_px)
     points = np.column_stack([source.points.real, source.points.imag]) @ linear.T + middle
@@ -78,7 +83,8 @@ def _jitter(
 
 def _degrade(patch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Other cameras and other light: tone curve, shading, blur, and noise up to that of a dark cabin."""
-    grey = cv2.LUT(patch, (np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.3))).astype(np.float32))
+    curve = np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.3))
+    grey: np.ndarray = cv2.LUT(patch, curve.astype(np.float32))
     grey *= cv2.resize(np.exp(rng.normal(0, 0.15, (3, 3))).astype(np.float32), patch.shape)
     grey *= 110 / (grey.mean() + 1e-3)
     if rng.random() < 0.4:

@@ -1,0 +1,120 @@
+"""The training command."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+
+from ...errors import CpsosError, InputError
+from ...ert.formats import save_model
+from ...ert.model import Model
+from ...ert.overlay import LandmarkOverlay
+from ...ert.training import Recipe, train
+from ...files import check_outputs
+from ..detectors import open_detector
+from ..openings import mouth_opening
+from ..parts import EYE, MOUTH, Part
+from ..pose import head_pose
+from .eyes import eye_sources, vary_the_eye
+from .faces import LabelledFace, read_faces68, read_stills
+from .mouths import mouth_sources, vary_the_mouth
+from .patches import Edit, Source, draw
+
+# These three also appear in the test clips, so no shipped model has seen them.
+IN_CLIPS = ("p113", "p125", "p127")
+FOLDS = 4
+
+
+class Plan(NamedTuple):
+    part: Part
+    sources: Callable[[Iterable[LabelledFace]], list[Source]]
+    edit: Edit
+    shift: tuple[float, float]
+    recipe: Recipe
+
+
+_RECIPE = Recipe(trees=100, depth=5, pixels=256, splits=30, learning_rate=0.15, shapes=1, jitter=0)
+PLANS = {
+    "mouth": Plan(
+        MOUTH,
+        mouth_sources,
+        vary_the_mouth,
+        (0.055, 0.03),
+        replace(_RECIPE, stages=12, locality=0.05, padding=0.18),
+    ),
+    "eye": Plan(
+        EYE,
+        eye_sources,
+        vary_the_eye,
+        (0.07, 0.06),
+        replace(_RECIPE, stages=9, locality=0.08, padding=0.25),
+    ),
+}
+
+
+def train_part(plan: Plan, faces: Iterable[LabelledFace], count: int, threads: int | None = None) -> Model:
+    sources = plan.sources(faces)
+    if not sources:
+        raise InputError(f"No face has {plan.part.name} labels. The model card describes the folders.")
+    patches, points = draw(plan.part, sources, plan.edit, count, plan.shift, np.random.default_rng(0))
+    return train(patches, np.tile(plan.part.box, (count, 1)), points, plan.recipe, threads=threads)
+
+
+def cross_validate(
+    faces: list[LabelledFace], overlay: LandmarkOverlay, count: int, threads: int | None
+) -> float:
+    """The AUC of the mouth's opening for yawns, each still judged by a model that never saw its person."""
+    people = sorted({face.person for face in faces if face.still})
+    scores: dict[bool, list[float]] = {True: [], False: []}
+    for fold in range(FOLDS):
+        left_out = people[fold::FOLDS]
+        model = train_part(PLANS["mouth"], (f for f in faces if f.person not in left_out), count, threads)
+        predict = overlay.load(model, "int8").predict
+        for face in faces:
+            if face.still and face.person in left_out:
+                opening = mouth_opening(predict, face.fit, head_pose(face.fit.points).yaw)
+                scores[face.still.parent.name == "yawn"].append(opening)
+    return float(np.sign(np.subtract.outer(scores[True], scores[False])).mean() + 1) / 2
+
+
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("part", type=click.Choice(list(PLANS)))
+@click.argument("stills", type=_FOLDER)
+@click.argument("faces68", type=_FOLDER)
+@click.option("-o", "--out", type=click.Path(path_type=Path), help="The model file to write.")
+@click.option("--auc", is_flag=True, help="Cross-validate the mouth model by person.")
+@click.option("--patches", type=click.IntRange(100, 200_000), default=40_000, show_default=True)
+@click.option("--threads", type=click.IntRange(1, 1024), help="The default is one for each core.")
+def main(
+    part: str, stills: Path, faces68: Path, out: Path | None, auc: bool, patches: int, threads: int | None
+) -> None:
+    """Train the mouth or the eye model on the drivers in STILLS and on dlib's example faces in FACES68."""
+    if not (out or auc) or (auc and part != "mouth"):
+        raise click.UsageError("Give -o FILE, or --auc for the mouth.")
+    try:
+        check_outputs([out], [path for folder in (stills, faces68) for path in folder.rglob("*")])
+        with LandmarkOverlay(backend="cpu", precision="int8") as overlay:
+            faces = [
+                *read_stills(stills, open_detector("yunet"), overlay.predict),
+                *read_faces68(faces68, overlay.predict),
+            ]
+            if auc:
+                click.echo(f"AUC over {FOLDS} folds: {cross_validate(faces, overlay, patches, threads):.4f}")
+        if out:
+            model = train_part(PLANS[part], (f for f in faces if f.person not in IN_CLIPS), patches, threads)
+            save_model(model, out, "int8")
+            click.echo(f"Wrote {out}")
+    except (CpsosError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""Real people, none of whom the shipped models were trained on."""
+
+import cv2
+import numpy as np
+import pytest
+
+from pynq_cpsos import DriverMonitor
+from pynq_cpsos.dsm.scoring import Score, events_of, read_labels, score, score_clips
+from pynq_cpsos.video import VideoReader
+from tests.support import shared_data
+
+ALL_LABELLED = [
+    "blinks_sleep.mp4",
+    "driver_yawn.gif",
+    "face_then_none.mov",
+    "glasses_blinks.mp4",
+    "look_away.mp4",
+    "night_talking.mp4",
+]
+
+
+@pytest.mark.parametrize("detector", ["yunet", "haar"])
+def test_three_blinks_and_a_long_closure(detector):
+    assert score_clips([shared_data("dsm/blinks_sleep.mp4")], detector=detector, backend="cpu") == Score(4)
+
+
+@pytest.mark.parametrize("first", [0, 30])
+def test_a_look_away_even_if_the_clip_starts_in_it(first):
+    with DriverMonitor(backend="cpu") as monitor, VideoReader(shared_data("dsm/look_away.mp4")) as frames:
+        (event,) = events_of(monitor, (frame for frame in frames if frame.number >= first))
+    assert event.kind == "look_away"
+    assert (event.start_frame, event.end_frame) == pytest.approx((max(9 - first, 0), 77 - first), abs=4)
+
+
+def at_night(frames):
+    noise = np.random.default_rng(0).normal(0, 5, 2_000_000).astype(np.float32)
+    for number, time_s, image in frames:
+        grain = noise[number * 601 :][: image.size].reshape(image.shape)
+        yield number, time_s, cv2.addWeighted(image, 0.3, grain, 1, 0, dtype=cv2.CV_8U)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("light", [iter, at_night], ids=["day", "night"])
+def test_every_clip(light):
+    clips = [(shared_data("dsm") / name, {}) for name in ALL_LABELLED]
+    clips += [(video, {"kinds": ["yawn"]}) for video in shared_data("yawns/clips").glob("*.avi")]
+    total = Score()
+    with DriverMonitor(backend="cpu") as monitor:
+        for video, only in clips:
+            with VideoReader(video, threads=1) as frames:
+                total += score(
+                    events_of(monitor, light(frames)), read_labels(video.with_suffix(".csv")), **only
+                )
+    assert total.found >= 21 and total.missed <= 1 and total.false <= 1, total

@@ -1,0 +1,307 @@
+"""The whole monitor on synthetic clips."""
+
+import dataclasses
+import json
+import socket
+import tracemalloc
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pynq_cpsos import DriverMonitor, LandmarkOverlay, models
+from pynq_cpsos.dsm import detectors
+from pynq_cpsos.dsm.app import synthetic
+from pynq_cpsos.dsm.openings import WEIGHTS
+from pynq_cpsos.dsm.scoring import Score, events_of, score_clips
+from pynq_cpsos.dsm.settings import Settings
+from pynq_cpsos.dsm.view import Face, View
+from pynq_cpsos.errors import DeviceError, InputError
+from pynq_cpsos.ert.formats import load_model, save_model
+from pynq_cpsos.video import VideoWriter
+from tests.dsm.scenes import FPS, asleep, awake, blinking, cabin, dimmed, held, run
+from tests.support import needs_pynq
+
+
+@pytest.fixture(scope="module")
+def shared_monitor():
+    with DriverMonitor("yunet" if models.locate(detectors.YUNET) else "haar", "cpu") as monitor:
+        yield monitor
+
+
+@pytest.fixture
+def monitor(shared_monitor):
+    shared_monitor.settings = Settings()
+    shared_monitor.reset()
+    return shared_monitor
+
+
+@pytest.mark.parametrize("detector", ["yunet", "haar", "hog"])
+def test_each_detector_finds_the_painted_events(detector):
+    if detector == "hog":
+        pytest.importorskip("dlib")
+    if detector == "yunet" and not models.locate(detectors.YUNET):
+        pytest.skip("YuNet's file is absent; point CPSOS_MODELS at its folder")
+    with DriverMonitor(detector, "cpu") as monitor:
+        events = events_of(monitor, synthetic.frames())
+    assert synthetic.matches_script(events), events
+
+
+def moved(image, matrix):
+    return cv2.warpAffine(image, np.array(matrix, float), (640, 480), borderMode=cv2.BORDER_REPLICATE)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda image: image[:, :, 1], id="grey view"),
+        pytest.param(lambda image: image[:, :, 2:], id="one channel"),
+        pytest.param(lambda image: cv2.cvtColor(image, cv2.COLOR_BGR2BGRA), id="alpha"),
+        pytest.param(lambda image: image[:, ::-1], id="mirrored view"),
+        pytest.param(lambda image: image[::2, ::2], id="small"),
+        pytest.param(lambda image: cv2.resize(image, (2880, 2160), interpolation=0), id="4K"),
+        pytest.param(lambda image: image[90:, 215:], id="in a corner"),
+        pytest.param(lambda image: moved(image, cv2.getRotationMatrix2D((320, 240), 15, 1)), id="tilted"),
+        pytest.param(dimmed, id="night"),
+    ],
+)
+def test_other_cameras_see_the_same_blink(monitor, change):
+    states, kinds = run(monitor, map(change, blinking()[20:]))
+    assert kinds == ["blink"]
+    assert [state.eyes for state in states[::8]] == ["open", "open", "shut", "open"]
+
+
+def test_landmarks_are_in_the_frames_pixels(monitor):
+    points = monitor.process(awake(), 0).landmarks
+    with LandmarkOverlay(backend="cpu", precision="int8") as faces:
+        direct = faces.predict(awake(), (235, 135, 405, 305))
+    assert points.dtype == np.float32
+    assert np.linalg.norm(points - direct, axis=1).mean() < 4
+    monitor.reset()
+    large = monitor.process(cv2.resize(awake(), None, fx=5, fy=5), 0).landmarks
+    assert np.linalg.norm(large / 5 - points, axis=1).mean() < 3
+
+
+def test_landmarks_are_steadier_than_the_models_and_keep_up(monitor):
+    noisy = [cv2.add(awake() // 2, dimmed(awake(), seed) * 2) for seed in range(20)]
+    states, _ = run(monitor, [*noisy, moved(awake(), [[1, 0, 12], [0, 1, 0]])])
+    points = np.array([state.landmarks for state in states])
+    raw = np.array([monitor.overlay.predict(image[:, :, 1], (235, 135, 405, 305)) for image in noisy])
+    assert np.abs(np.diff(points[:-1], axis=0)).mean() < 0.7 * np.abs(np.diff(raw, axis=0)).mean()
+    assert (points[-1] - points[-2]).mean(axis=0) == pytest.approx((12, 0), abs=1.5)
+
+
+def test_a_clip_that_starts_asleep(monitor):
+    states, kinds = run(monitor, held((3.2, asleep()), (0.6, awake())))
+    assert kinds == ["eyes_closed"]
+    assert states[78].alerts == ("sleep",) and states[-1].alerts == ()
+
+
+def test_a_sleeper_is_followed_as_the_head_lolls(monitor):
+    turns = (cv2.getRotationMatrix2D((320, 300), min(2 * step, 50), 1) for step in range(45))
+    states, kinds = run(monitor, (moved(asleep(), turn) for turn in turns))
+    assert kinds == ["eyes_closed"] and states[-1].alerts == ("microsleep",)
+    assert states[-1].pose.roll - states[0].pose.roll == pytest.approx(-50, abs=5)
+
+
+@pytest.mark.parametrize("cover", ["wall", "noise", "hand"])
+def test_a_lost_face_is_noticed_at_once_and_gives_no_other_event(monitor, cover):
+    without = {
+        "wall": cv2.resize(awake()[:, :150], (640, 480)),
+        "noise": np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8),
+        "hand": cv2.circle(awake(), (320, 220), 125, (140, 170, 210), -1),
+    }[cover]
+    states, kinds = run(monitor, held((0.6, awake()), (1, without), (0.6, awake())))
+    assert kinds == ["no_face"]
+    assert all(state.landmarks is None and state.eyes == "unseen" for state in states[16:40])
+    assert states[45].eyes == "open"
+
+
+def test_a_covered_lens_and_an_empty_seat_differ(monitor):
+    monitor.settings = Settings(camera_blocked_s=0.5, eyes_unseen_s=0.5)
+    assert run(monitor, held((0.7, dimmed(awake() // 40))))[0][-1].alerts == ("camera_blocked",)
+    assert run(monitor, held((0.7, cv2.resize(awake()[:, :150], (640, 480)))))[0][-1].alerts == (
+        "eyes_unseen",
+    )
+
+
+@pytest.mark.parametrize("lens", [(15, 15, 15), (245, 245, 245)], ids=["sunglasses", "glare"])
+def test_hidden_eyes_are_unseen(monitor, lens):
+    image = awake()
+    for x in (275, 362):
+        cv2.ellipse(image, (x, 184), (37, 26), 0, 0, 360, lens, -1)
+    states, kinds = run(monitor, held((0.4, awake()), (1.2, image)))
+    assert not {"blink", "eyes_closed"} & set(kinds)
+    assert all(state.eyes == "unseen" and state.eye_opening is None for state in states[12:])
+
+
+def test_open_eyes_behind_glasses_at_night_are_open(monitor):
+    image = awake()
+    for x in (275, 362):
+        cv2.ellipse(image, (x, 186), (36, 21), 0, 0, 360, (20, 20, 20), 4)
+    states, kinds = run(monitor, [dimmed(image, seed) for seed in range(30)])
+    assert kinds == [] and all(state.eyes == "open" and state.night for state in states)
+
+
+def test_passing_headlights(monitor):
+    dark, lit = dimmed(awake()), cv2.convertScaleAbs(awake(), alpha=1.5)
+    states, kinds = run(monitor, held(*[(0.4, dark), (0.2, lit)] * 4))
+    assert kinds == [] and all(state.night and state.landmarks is not None for state in states)
+
+
+def test_a_sleeping_passenger_is_never_taken_for_the_driver(monitor):
+    both, alone = cabin((awake(), 1), (asleep(), 0.75)), cabin(right=(asleep(), 0.75))
+    states, kinds = run(monitor, held((1, both), (2, alone), (1, both)))
+    assert kinds == ["no_face"]
+    assert all(state.landmarks is None or state.landmarks[:, 0].max() < 480 for state in states)
+
+
+def test_the_drivers_side_can_be_set(monitor):
+    monitor.settings = Settings(driver="right")
+    assert run(monitor, held((1.2, cabin((awake(), 1), (asleep(), 0.8)))))[1] == ["eyes_closed"]
+
+
+def test_a_driver_who_gets_in_second_is_followed(monitor):
+    script = (0.4, cabin(right=(awake(), 0.7))), (7, cabin((awake(), 1), (awake(), 0.7)))
+    states, _ = run(monitor, held(*script))
+    assert states[0].landmarks[:, 0].min() > 480 > states[-1].landmarks[:, 0].max()
+
+
+@pytest.fixture(scope="module")
+def marked_model(tmp_path_factory):
+    """The usual model, but with the chin far lower, so that it can be told apart."""
+    model = load_model(None, "int8")
+    basis = model.basis.copy()
+    basis[..., 2 * 8 + 1] = 0
+    mean_shape = model.mean_shape.copy()
+    mean_shape[2 * 8 + 1] += 0.25
+    path = tmp_path_factory.mktemp("models") / "marked.ert"
+    save_model(dataclasses.replace(model, basis=basis, mean_shape=mean_shape), path)
+    return path
+
+
+def uses_marked(state):
+    return state.landmarks[8, 1] - state.landmarks[7, 1] > 20
+
+
+def test_the_night_model_takes_over_with_hysteresis_and_no_lost_frame(monitor, marked_model):
+    monitor.settings = Settings(night_model=marked_model)
+    dusk = cv2.convertScaleAbs(awake(), alpha=60 / View(awake(), Face(320, 220, 170)).brightness)
+    states, kinds = run(
+        monitor, held((0.2, awake()), (1.4, dusk), (1.4, awake() // 5), (1.4, dusk), (1.4, awake()))
+    )
+    assert kinds == []
+    assert [state.night for state in states[39::35]] == [False, True, True, False]
+    assert [uses_marked(state) for state in states[1:]] == [state.night for state in states[:-1]]
+
+
+def test_the_cameras_place_picks_the_model_while_running(monitor, marked_model):
+    monitor.settings = Settings(mirror_day_model=marked_model)
+    assert not uses_marked(monitor.process(awake(), 0))
+    monitor.settings = monitor.settings.replace(camera="mirror")
+    assert uses_marked(monitor.process(awake(), 0.04))
+
+
+def test_an_unfit_model_is_refused_and_changes_nothing(monitor):
+    with pytest.raises(InputError, match=r"mouth\.ert has 8 points"):
+        monitor.settings = Settings(night_model=WEIGHTS / "mouth.ert")
+    assert monitor.settings == Settings() and monitor.process(awake(), 0).eyes == "open"
+
+
+@needs_pynq
+def test_the_emulated_device_gives_the_same_bits(monitor):
+    images = blinking()[33:43]
+    expected = run(monitor, images)[0]
+    with DriverMonitor(monitor.detector, "emu") as emulated:
+        states, kinds = run(emulated, images)
+    assert kinds == ["blink"]
+    assert [state.as_dict(True) for state in states] == [state.as_dict(True) for state in expected]
+
+
+def test_without_yunet_haar_is_used_and_one_line_says_so(monkeypatch, tmp_path, caplog):
+    with socket.socket() as refusing:  # bound, so ours, but not listening
+        refusing.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{refusing.getsockname()[1]}/yunet.onnx"
+        monkeypatch.setattr(
+            detectors, "YUNET", dataclasses.replace(detectors.YUNET, names=("absent.onnx",), url=url)
+        )
+        monkeypatch.setenv("CPSOS_CACHE", str(tmp_path))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert detectors.open_detector("yunet").name == "haar"
+    (line,) = [record.getMessage() for record in caplog.records if record.name.startswith("pynq_cpsos")]
+    assert "Haar" in line and "CPSOS_MODELS" in line and "\n" not in line
+
+
+def test_a_damaged_yunet_file_is_named(monkeypatch, tmp_path):
+    (tmp_path / detectors.YUNET.names[0]).write_text("version https://git-lfs.github.com/spec/v1\n")
+    monkeypatch.setenv("CPSOS_MODELS", str(tmp_path))
+    with pytest.raises(InputError, match=r"onnx is not a whole YuNet model"):
+        DriverMonitor()
+
+
+@pytest.mark.parametrize(
+    ("frame", "time_s", "cause"),
+    [
+        (None, 1, "end of a video"),
+        (np.zeros((9, 9), np.float32), 1, "uint8"),
+        (np.zeros((0, 9, 3), np.uint8), 1, "shape"),
+        (np.zeros((3, 90, 90), np.uint8), 1, "shape"),
+        (np.zeros((2, 20000), np.uint8), 1, "at most"),
+        (np.zeros((9, 9), np.uint8), None, "number of seconds"),
+        (np.zeros((9, 9), np.uint8), float("nan"), "timestamp"),
+        (np.zeros((9, 9), np.uint8), -1, r"reset\(\)"),
+    ],
+)
+def test_bad_input_is_refused_and_loses_nothing(monitor, frame, time_s, cause):
+    monitor.process(awake(), 0)
+    with pytest.raises(InputError, match=cause):
+        monitor.process(frame, time_s)
+    assert monitor.process(awake(), np.float32(0.04)).frame == 1
+
+
+@given(st.integers(1, 700), st.integers(1, 700), st.integers(0, 400), st.integers(0, 400))
+def test_the_picture_may_change_size_under_a_tracked_face(shared_monitor, height, width, top, left):
+    image = awake()
+    states, _ = run(shared_monitor, [image, *[image[top : top + height, left : left + width]] * 2])
+    assert all(state.landmarks is None or np.isfinite(state.landmarks).all() for state in states)
+    assert (image == awake()).all()
+
+
+def test_states_show_themselves(monitor):
+    state = monitor.process(awake(), 0)
+    assert json.loads(json.dumps(state.as_dict(), allow_nan=False))["eyes"] == "open"
+    assert "eyes: open" in repr(state) and "<td>open" in state._repr_html_()
+    assert monitor.detector in repr(monitor) and monitor.detector in monitor._repr_html_()
+    assert min(monitor.stage_seconds.values()) > 0
+
+
+def test_a_closed_monitor_refuses():
+    with DriverMonitor("haar", "cpu") as monitor:
+        pass
+    with pytest.raises(DeviceError, match="closed"):
+        monitor.process(np.zeros((9, 9), np.uint8), 0)
+
+
+def test_scoring_clips_on_disk(tmp_path):
+    with VideoWriter(tmp_path / "trip.avi", FPS) as clip:
+        for image in blinking():
+            clip.write(image)
+    (tmp_path / "trip.csv").write_text("event,start_frame,end_frame\nblink,35,39\nyawn,1,30\n")
+    assert score_clips([tmp_path / "trip.avi"], detector="haar", backend="cpu") == Score(found=1, missed=1)
+
+
+@pytest.mark.slow
+def test_memory_is_flat(monitor):
+    monitor.settings = Settings(window_s=10, glances_window_s=10)
+    images, sizes = blinking(), []
+    tracemalloc.start()
+    try:
+        for number in range(2500):
+            monitor.process(images[number % len(images)], number / FPS)
+            if number in (499, 2499):
+                sizes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert sizes[1] - sizes[0] < 16_000
