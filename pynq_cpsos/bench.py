@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .runtime.counters import Counters
     from .runtime.overlay import Overlay
 
 _ROUNDS = 9
@@ -40,15 +41,19 @@ def measure(
     call_s = side_by_side({item: call}, seconds)[item]
     record: dict[str, Any] = {"backend": overlay.backend, f"us_per_{item}": 1e6 * call_s / items}
     if overlay.backend != "cpu":
-        before = overlay.counters
-        call()
-        cost = overlay.counters - before
-        record |= {
-            f"{phase}_us": 1e6 * getattr(cost, f"{phase}_s") for phase in ("copy_in", "kernel", "copy_out")
-        }
+        costs = [_cost(overlay, call) for _ in range(max(1, min(_ROUNDS, int(seconds / call_s))))]
+        for phase in ("copy_in", "kernel", "copy_out"):
+            record[f"{phase}_us"] = 1e6 * statistics.median(getattr(each, f"{phase}_s") for each in costs)
+        cost = costs[0]
         record["launches"] = cost.launches
         if cost.bytes_read or cost.bytes_written:
             record |= {"bytes_read": cost.bytes_read, "bytes_written": cost.bytes_written}
         if cost.cycles:
             record[f"cycles_per_{item}"] = cost.cycles / items
     return record | {"timing": _NOT_HARDWARE.get(overlay.backend, f"measured on {platform.machine()}")}
+
+
+def _cost(overlay: Overlay, call: Callable[[], object]) -> Counters:
+    before = overlay.counters
+    call()
+    return overlay.counters - before

@@ -398,6 +398,13 @@ def loop(start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Vector]:
     first, last, stride = (full(bound, np.int64, 1).llvm for bound in (start, stop, step))
     with cgutils.for_range_slice(_builder, first, last, stride) as (index, _):
         yield Vector(index, np.int64)
+        latch = _builder.block
+    if NEON:
+        # For an A53, LLVM would repeat a short body up to 16 times, and overflow the 32 KiB code cache.
+        hint = _builder.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+        identity = ir.values.MDValue(_builder.module, [], str(len(_builder.module.metadata)))
+        identity.operands = (identity, hint)
+        latch.terminator.set_metadata("llvm.loop", identity)
 
 
 @contextmanager
@@ -475,7 +482,7 @@ def _alike(a: Operand, b: Operand, count: int = 1) -> tuple[Vector, Vector]:
     vectors = [value for value in values if len(value) > 1]
     if len({(len(vector), vector.dtype) for vector in vectors}) > 1:
         raise TypeError(f"cannot mix {' and '.join(f'{len(v)} x {v.dtype}' for v in vectors)}: use astype")
-    dtypes = {value.dtype for value in vectors or values} or {np.result_type(a), np.result_type(b)}  # type: ignore[arg-type]
+    dtypes = {value.dtype for value in vectors or values} or {np.result_type(a), np.result_type(b)}
     real = [dtype for dtype in dtypes if dtype.kind == "f"]
     dtype = dtypes.pop() if len(dtypes) == 1 else np.result_type(*real) if real else np.dtype(np.int64)
     if dtype.kind != "f" and any(isinstance(x, float) and x != math.floor(x) for x in (a, b)):

@@ -104,7 +104,7 @@ _MODULES = {
     "opencl": {"pyopencl": "install the 'opencl' extra"},
     "rtl": {"pynq": "install the 'pynq' extra", "amaranth": "install the 'rtl' extra"},
 }
-_PROGRAMS = {"emu": ["g++"], "rtl": ["g++", "verilator"]}
+_PROGRAMS = {"emu": ["g++"], "rtl": ["g++", "make", "verilator"]}
 
 
 def _default_backends(kernel: Kernel) -> Iterable[str]:

@@ -1,5 +1,7 @@
 import os
+import socket
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import DATA, ROOT
@@ -18,3 +20,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def offline():
+    """Downloads, of child processes too, go to a port of ours that refuses them."""
+    with socket.socket() as deaf, pytest.MonkeyPatch.context() as patch:
+        deaf.bind(("127.0.0.1", 0))
+        patch.setenv("https_proxy", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        patch.setenv("no_proxy", "127.0.0.1,localhost")
+        yield

@@ -9,12 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import dnaio
 import numpy as np
 from numpy.typing import NDArray
-from xopen import xopen
 
-from ..errors import InputError, InputTypeError
+from ..errors import InputError, InputTypeError, import_extra
 from ..files import PathLike
 
 # A file, {name: sequence}, or an iterable of sequences or of (name, sequence).
@@ -81,9 +79,12 @@ def _named(number: int, read: Any) -> tuple[str, str]:
 
 
 def _file_records(path: PathLike) -> Iterator[tuple[str, str]]:
+    dnaio = import_extra("dnaio", "genome")
+    from xopen import xopen
+
     try:
         with xopen(path, "rb", threads=0) as stream:
-            yield from _parse(stream, path)
+            yield from _parse(dnaio, stream, path)
     except dnaio.FileFormatError as error:
         if not _BLANK_LINES_AT_THE_END.search(str(error)):
             raise InputError(f"{path} is cut short or malformed. {' '.join(str(error).split())}") from error
@@ -95,7 +96,7 @@ def _file_records(path: PathLike) -> Iterator[tuple[str, str]]:
         raise InputError(f"{path} is cut short or damaged ({error}). Copy or unpack it again.") from error
 
 
-def _parse(stream: Any, path: PathLike) -> Iterator[tuple[str, str]]:
+def _parse(dnaio: Any, stream: Any, path: PathLike) -> Iterator[tuple[str, str]]:
     """The content decides the format, since files are often misnamed."""
     head = stream.peek(1024)
     start = head.removeprefix(codecs.BOM_UTF8).lstrip()

@@ -43,6 +43,7 @@ def _open_device(kernel: Kernel, name: str, xclbin: PathLike | None) -> Backend:
     if name in ("opencl", "rtl") and getattr(kernel, name) is None:
         raise UnavailableError(f"{kernel.name} has no {name} form. Use cpu, emu, pynq or xrt.")
     if name == "opencl":
+        import_extra("pyopencl", "opencl")
         from .backends.opencl import OpenCLBackend
 
         return OpenCLBackend(kernel)

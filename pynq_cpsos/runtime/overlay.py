@@ -139,7 +139,7 @@ class Overlay:
 
     def _checked(self, arguments: Sequence[Any]) -> list[Any]:
         self._require_open()
-        checked = []
+        checked: list[Any] = []
         for value, (dtype, rule) in zip(arguments, self._rules, strict=True):
             if dtype is None:
                 if type(value) is not int and isinstance(value, int | np.integer):

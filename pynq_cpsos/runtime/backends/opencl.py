@@ -16,12 +16,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pyopencl as cl
 
-from ...errors import DeviceError, DeviceMemoryError, DeviceTimeoutError, UnavailableError, import_extra
+from ...errors import DeviceError, DeviceMemoryError, DeviceTimeoutError, UnavailableError
 from ..kernel import Kernel, Scalar
 from .base import Backend, Block
-
-cl: Any = import_extra("pyopencl", "opencl")
 
 _C_TYPES = {
     "i1": "char",
