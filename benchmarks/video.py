@@ -17,9 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from pynq_cpsos.dsm.monitor import DriverMonitor
-
 from pynq_cpsos.dsm.app import synthetic
+from pynq_cpsos.dsm.monitor import DriverMonitor
 from pynq_cpsos.video import VideoReader, VideoWriter, cv2
 
 DSM = [str(Path(sys.executable).with_name("cpsos")), "dsm", "--backend", "cpu"]

@@ -119,7 +119,7 @@ def test_the_notebook_in_jupyterlab(jupyterlab, tmp_path):
         page.keyboard.press("Control+Enter")
         answer = f"now {moved_to:.2f} LiveMonitor(synthetic clip, running)"
         expect(page.locator(".jp-OutputArea").last).to_contain_text(answer)
-        assert moved_to == pytest.approx(Settings().yawn_above + 0.05)
+        assert moved_to == pytest.approx(Settings().yawn_above + 0.01)
         assert (
             page.locator("[data-mime-type='application/vnd.jupyter.stderr']", has_text="Traceback").count()
             == 0

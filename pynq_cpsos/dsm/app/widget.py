@@ -33,8 +33,8 @@ _SHOWN_SIZE = (640, 480)
 _EVENTS_SHOWN = 6
 # Setting: label, lowest, highest, step.
 _SLIDERS = {
-    "eyes_shut_below": ("Eyes shut below", 0.05, 0.8, 0.05),
-    "yawn_above": ("Yawn above", 0.1, 1.0, 0.05),
+    "eyes_shut_below": ("Eyes shut below", 0.05, 0.8, 0.01),
+    "yawn_above": ("Yawn above", 0.1, 1.0, 0.01),
     "look_away_deg": ("Look away, °", 10, 60, 1),
     "microsleep_s": ("Microsleep, s", 0.2, 3.0, 0.1),
 }
