@@ -11,6 +11,8 @@ namespace nn {
 
 using namespace spec;
 
+using Constants = Word<int32_t>;
+
 struct Panel {
     int32_t v[PANEL];
 };
@@ -36,9 +38,10 @@ static_assert(TABLE_SIZE + INVERSE_SLOTS <= SPILL_PANELS * PANEL, "a softmax's t
 static_assert(2 * MAX_WIDTH <= SPILL_PANELS * PANEL, "the input's scales and centres are fetched together");
 static_assert(2 * KNOTS <= TABLE_SIZE && TABLE_SLOTS <= TABLE_SIZE, "both kinds of table fit");
 
+// The port is handed from call to call: to Vitis, a member that points is a pointer to a pointer (HLS 214-134).
 class Stage {
 public:
-    Stage(const Word<int32_t>* constants, const Job& job) : constants_(constants), job_(job) {
+    explicit Stage(const Job& job) : job_(job) {
 #pragma HLS aggregate variable=chip_
 #pragma HLS aggregate variable=values_
 #pragma HLS array_partition variable=step_ type=complete dim=1
@@ -46,8 +49,9 @@ public:
 
     // The layer list comes first on the control link, and the counts of overflows follow the last sample.
     template <typename ControlIn, typename ControlOut, typename In, typename Out>
-    void run(int stage, ControlIn& control_in, ControlOut& control_out, In& in, Out& out) {
-        configure(stage, control_in, control_out);
+    void run(const Constants* constants, int stage, ControlIn& control_in, ControlOut& control_out, In& in,
+             Out& out) {
+        configure(constants, stage, control_in, control_out);
         for (int row = 0; row < job_.rows; ++row) {
 #pragma HLS loop_tripcount max=MAX_ROWS
             for (int index = 0; index < job_.step_count; ++index) {
@@ -56,7 +60,7 @@ public:
             }
             for (int index = 0; index < job_.step_count; ++index) {
 #pragma HLS loop_tripcount max=MAX_STEPS
-                if (steps_[index][STEP_STAGE] == stage) execute(index, in, out);
+                if (steps_[index][STEP_STAGE] == stage) execute(constants, index, in, out);
             }
             for (int index = 0; index < job_.step_count; ++index) {
 #pragma HLS loop_tripcount max=MAX_STEPS
@@ -70,7 +74,6 @@ public:
     }
 
 private:
-    const Word<int32_t>* constants_;
     const Job job_;
     int32_t steps_[MAX_STEPS][STEP_FIELDS];
     int32_t exponents_[MAX_STEPS], peaks_[MAX_STEPS], counts_[COUNTS];
@@ -90,7 +93,7 @@ private:
     // Constants
 
     template <typename In, typename Out>
-    void configure(int stage, In& control_in, Out& control_out) {
+    void configure(const Constants* constants, int stage, In& control_in, Out& control_out) {
         const int end = job_.constant_count / PANEL;
         first_resident_ = end;
         for (int index = 0; index < job_.step_count; ++index) {
@@ -104,19 +107,19 @@ private:
                 first_resident_ = steps_[index][STEP_ADDRESS] / PANEL;
             }
         }
-        copy_in(first_resident_, clamp(end - first_resident_, 0, RESIDENT_PANELS), 0);
+        copy_in(constants, first_resident_, clamp(end - first_resident_, 0, RESIDENT_PANELS), 0);
         for (int index = 0; index < COUNTS; ++index) {
 #pragma HLS pipeline II=1
             counts_[index] = 0;
         }
     }
 
-    void copy_in(int first, int count, int place) {
+    void copy_in(const Constants* constants, int first, int count, int place) {
         Panel panel = {};
         for (int i = 0; i < count * WORDS_PER_PANEL; ++i) {
 #pragma HLS pipeline II=1
 #pragma HLS loop_tripcount max=RESIDENT_PANELS*WORDS_PER_PANEL
-            const Word<int32_t> word = load(constants_, first * WORDS_PER_PANEL + i);
+            const Constants word = load(constants, first * WORDS_PER_PANEL + i);
             for (int lane = 0; lane < PANEL; ++lane) {
 #pragma HLS unroll
                 panel.v[lane] = lane + 4 < PANEL ? panel.v[lane + 4] : word.lane[lane % 4];
@@ -126,10 +129,10 @@ private:
     }
 
     // Where on chip `count` panels are, from panel `first` of this step's constants on.
-    int fetch(int first, int count) {
+    int fetch(const Constants* constants, int first, int count) {
         first += step_[STEP_ADDRESS] / PANEL;
         if (first + count <= first_resident_ + RESIDENT_PANELS) return first - first_resident_;
-        copy_in(first, count, RESIDENT_PANELS);
+        copy_in(constants, first, count, RESIDENT_PANELS);
         return RESIDENT_PANELS;
     }
 
@@ -221,7 +224,7 @@ private:
     // Steps
 
     template <typename In, typename Out>
-    void execute(int index, In& in, Out& out) {
+    void execute(const Constants* constants, int index, In& in, Out& out) {
         for (int field = 0; field < STEP_FIELDS; ++field) {
 #pragma HLS pipeline II=1
             step_[field] = steps_[index][field];
@@ -232,7 +235,7 @@ private:
         exponent_ = step_[STEP_EXPONENT];
         peak_ = overflows_ = 0;
         if (kind == LOAD) {
-            automatic() ? load_automatic(in) : load_hls4ml(in);
+            automatic() ? load_automatic(constants, in) : load_hls4ml(in);
         } else {
             source_offset_ = steps_[source][STEP_OFFSET];
             source_width_ = steps_[source][STEP_WIDTH];
@@ -241,11 +244,11 @@ private:
                 choose_format(float(peaks_[source]) * single_power(source_exponent_));
             }
         }
-        if (kind == DENSE) dense();
-        if (kind == PIECEWISE) piecewise();
-        if (kind == LOOKUP) lookup();
-        if (kind == SOFTMAX) softmax();
-        if (kind == STORE) emit(out);
+        if (kind == DENSE) dense(constants);
+        if (kind == PIECEWISE) piecewise(constants);
+        if (kind == LOOKUP) lookup(constants);
+        if (kind == SOFTMAX) softmax(constants);
+        if (kind == STORE) emit(constants, out);
         exponents_[index] = exponent_;
         peaks_[index] = peak_;
         counts_[index] += overflows_;
@@ -267,8 +270,8 @@ private:
     }
 
     template <typename In>
-    void load_automatic(In& in) {
-        const int place = fetch(0, 2 * panels_in(step_[STEP_WIDTH]));
+    void load_automatic(const Constants* constants, In& in) {
+        const int place = fetch(constants, 0, 2 * panels_in(step_[STEP_WIDTH]));
         int32_t peak = 0;
         for (int column = 0; column < step_[STEP_WIDTH]; ++column) {
 #pragma HLS pipeline II=1
@@ -290,11 +293,11 @@ private:
     }
 
     // PANEL multipliers each take one input a cycle, in the inputs' order, which decides ties.
-    void dense() {
+    void dense(const Constants* constants) {
         for (int panel = 0; panel < panels_in(step_[STEP_WIDTH]); ++panel) {
 #pragma HLS loop_tripcount max=MAX_WIDTH/PANEL
             const int start = panel * (source_width_ + 1);
-            const Panel biases = chip_[fetch(start, 1)];
+            const Panel biases = chip_[fetch(constants, start, 1)];
             int64_t sums[PANEL];
 #pragma HLS array_partition variable=sums type=complete dim=1
             for (int lane = 0; lane < PANEL; ++lane) {
@@ -304,7 +307,7 @@ private:
             for (int first = 0; first < source_width_; first += SPILL_PANELS) {
 #pragma HLS loop_tripcount max=MAX_WIDTH/SPILL_PANELS
                 const int count = clamp(source_width_ - first, 0, SPILL_PANELS);
-                const int place = fetch(start + 1 + first, count);
+                const int place = fetch(constants, start + 1 + first, count);
                 for (int i = 0; i < count; ++i) {
 #pragma HLS pipeline II=1
 #pragma HLS loop_tripcount max=SPILL_PANELS
@@ -326,13 +329,13 @@ private:
 
     int lanes_in(int panel) const { return clamp<int>(step_[STEP_WIDTH] - panel * PANEL, 0, PANEL); }
 
-    void piecewise() {
+    void piecewise(const Constants* constants) {
         const int shift = clamp(step_[STEP_BIAS_EXPONENT] - source_exponent_, -63, 31);
         const int64_t threshold = scale_down(step_[STEP_THRESHOLD], shift);
         const int64_t ceiling = from_bias(step_[STEP_CEILING]);
         for (int panel = 0; panel < panels_in(step_[STEP_WIDTH]); ++panel) {
 #pragma HLS loop_tripcount max=MAX_WIDTH/PANEL
-            const int place = fetch(3 * panel, 3);
+            const int place = fetch(constants, 3 * panel, 3);
             const Panel biases = chip_[place], above = chip_[place + 1], below = chip_[place + 2];
             for (int lane = 0; lane < lanes_in(panel); ++lane) {
 #pragma HLS pipeline II=1
@@ -345,8 +348,8 @@ private:
         }
     }
 
-    void lookup() {
-        const int table = fetch(0, TABLE_SIZE / PANEL);
+    void lookup(const Constants* constants) {
+        const int table = fetch(constants, 0, TABLE_SIZE / PANEL);
         for (int column = 0; column < step_[STEP_WIDTH]; ++column) {
 #pragma HLS pipeline II=1
 #pragma HLS loop_tripcount max=MAX_WIDTH
@@ -356,8 +359,8 @@ private:
         }
     }
 
-    void softmax() {
-        const int table = fetch(0, (TABLE_SIZE + (automatic() ? 0 : INVERSE_SLOTS)) / PANEL);
+    void softmax(const Constants* constants) {
+        const int table = fetch(constants, 0, (TABLE_SIZE + (automatic() ? 0 : INVERSE_SLOTS)) / PANEL);
         int64_t largest = INT32_MIN, total = 0;
         for (int column = 0; column < step_[STEP_WIDTH]; ++column) {
 #pragma HLS pipeline II=1
@@ -388,8 +391,8 @@ private:
     }
 
     template <typename Out>
-    void emit(Out& out) {
-        const int scales = fetch(0, panels_in(step_[STEP_WIDTH]));
+    void emit(const Constants* constants, Out& out) {
+        const int scales = fetch(constants, 0, panels_in(step_[STEP_WIDTH]));
         for (int column = 0; column < step_[STEP_WIDTH]; ++column) {
 #pragma HLS pipeline II=1
 #pragma HLS loop_tripcount max=MAX_WIDTH

@@ -8,7 +8,6 @@
 namespace nn {
 namespace {
 
-using Constants = Word<int32_t>;
 using Bits = Word<uint32_t>;
 
 int words_per_value(int arithmetic) { return arithmetic == HLS4ML_DOUBLE ? 2 : 1; }
@@ -66,10 +65,10 @@ void write_results(StreamOut<int32_t>& control, StreamOut<Panel>& data, int rows
 }
 
 template <int STAGE, typename ControlIn, typename ControlOut, typename In, typename Out>
-void run_stage(const Constants* constants, Job job, ControlIn& control_in, ControlOut& control_out, In& in,
-               Out& out) {
-    Stage stage(constants, job);
-    stage.run(STAGE, control_in, control_out, in, out);
+void run_stage(const Constants* constants, int rows, int step_count, int constant_count, int arithmetic, int bits,
+               ControlIn& control_in, ControlOut& control_out, In& in, Out& out) {
+    Stage stage(Job{rows, step_count, constant_count, arithmetic, bits});
+    stage.run(constants, STAGE, control_in, control_out, in, out);
 }
 
 #define LINKS                                                          \
@@ -79,19 +78,21 @@ void run_stage(const Constants* constants, Job job, ControlIn& control_in, Contr
 FILE_SCOPE_LINKS(LINKS)
 
 // Streams in and streams out: the part that would be a component for Intel's compiler.
+// Scalars go singly, as a dataflow region in canonical form builds no value of its own.
 void network(const Constants* constants0, const Constants* constants1, const Constants* constants2,
-             const Constants* constants3, Job job, StreamIn<int32_t>& control0, StreamIn<Panel>& data0,
-             StreamOut<int32_t>& control4, StreamOut<Panel>& data4) {
+             const Constants* constants3, int rows, int step_count, int constant_count, int arithmetic, int bits,
+             StreamIn<int32_t>& control0, StreamIn<Panel>& data0, StreamOut<int32_t>& control4,
+             StreamOut<Panel>& data4) {
 #pragma HLS dataflow
     static_assert(STAGES == 4, "one call for each stage");
     FUNCTION_SCOPE_LINKS(LINKS)
 #pragma HLS stream variable=data1 depth=16
 #pragma HLS stream variable=data2 depth=16
 #pragma HLS stream variable=data3 depth=16
-    run_stage<0>(constants0, job, control0, control1, data0, data1);
-    run_stage<1>(constants1, job, control1, control2, data1, data2);
-    run_stage<2>(constants2, job, control2, control3, data2, data3);
-    run_stage<3>(constants3, job, control3, control4, data3, data4);
+    run_stage<0>(constants0, rows, step_count, constant_count, arithmetic, bits, control0, control1, data0, data1);
+    run_stage<1>(constants1, rows, step_count, constant_count, arithmetic, bits, control1, control2, data1, data2);
+    run_stage<2>(constants2, rows, step_count, constant_count, arithmetic, bits, control2, control3, data2, data3);
+    run_stage<3>(constants3, rows, step_count, constant_count, arithmetic, bits, control3, control4, data3, data4);
 }
 
 }  // namespace
@@ -116,7 +117,7 @@ extern "C" void streaming_network(const Word<int32_t>* steps, const Word<int32_t
     StreamOut<int32_t> NAMED(control_out);
     StreamOut<nn::Panel> NAMED(data_out);
     nn::read_samples(steps, samples, rows, inputs, step_count, arithmetic, control_in, data_in);
-    nn::network(constants0, constants1, constants2, constants3,
-                {rows, step_count, constant_count, arithmetic, bits}, control_in, data_in, control_out, data_out);
+    nn::network(constants0, constants1, constants2, constants3, rows, step_count, constant_count, arithmetic, bits,
+                control_in, data_in, control_out, data_out);
     nn::write_results(control_out, data_out, rows, outputs, arithmetic, results, counts);
 }
