@@ -90,6 +90,7 @@ inline void product(const Instruction& instruction, const Word<int32_t>* tiles, 
     Table table;
 #pragma HLS bind_storage variable=table type=ram_1wnr impl=bram
     Rows rows;
+#pragma HLS aggregate variable=rows
 #pragma HLS array_partition variable=rows type=complete dim=2
     for (int i = 0; i < instruction[spec::COUNT]; i++) {
 #pragma HLS loop_tripcount max=16

@@ -45,6 +45,7 @@ inline void multiply_add(const Instruction& instruction, const float (&factors)[
 #pragma HLS loop_tripcount max=20
         const int length = run_length(instruction, start);
         Run run;
+#pragma HLS aggregate variable=run
         begin_run(instruction, vectors, instruction[spec::OPERANDS], factors[0], start, run);
         for (int term = 1; term < instruction[spec::COUNT]; term++) {
 #pragma HLS loop_tripcount max=spec::MAX_OPERANDS
@@ -84,6 +85,7 @@ inline void inner_products(const Instruction& instruction, const Floats* vectors
     for (int start = 0; start < instruction[spec::WORDS]; start += RUN_WORDS) {
 #pragma HLS loop_tripcount max=20
         Run shared;
+#pragma HLS aggregate variable=shared
         begin_run(instruction, vectors, instruction[spec::TARGET], 1, start, shared);
         for (int term = 0; term < instruction[spec::COUNT]; term++) {
 #pragma HLS loop_tripcount max=spec::MAX_OPERANDS
