@@ -49,6 +49,7 @@ lock: $(UV)
 ## On a board: installs into its own Python, and leaves that Python's pynq and NumPy as they are.
 install:
 	@.ci/need-packages $(RUN_PACKAGES)
+	$(PYTHON) -m pip install --quiet 'pip>=22.3'  # an older one builds with the system's setuptools
 	pins=$$(mktemp) && trap 'rm $$pins' EXIT && \
 	$(PYTHON) -m pip list --format freeze | sed -En '/^(numpy|pynq|pydantic)==/Ip' > $$pins && \
 	$(PYTHON) -m pip install --prefer-binary --constraint $$pins '.$(if $(EXTRAS),[$(EXTRAS)])'

@@ -1,5 +1,6 @@
 """The commands that cover every accelerator."""
 
+import dataclasses
 import shlex
 from pathlib import Path
 
@@ -53,6 +54,7 @@ def check(names: tuple[str, ...], backends: tuple[str, ...], xclbin: Path | None
 @click.option(
     "--platform", help="A Vitis platform, by name or .xpfm file, instead of the board's base platform."
 )
+@click.option("--clock-mhz", type=click.IntRange(50, 600), help="Instead of the board's 300: try 200 or 150.")
 @click.option("--rtl", is_flag=True, help="Use a kernel's RTL form. Without --board, only write its sources.")
 @click.option("--dry-run", is_flag=True, help="Print the configuration and commands; run nothing.")
 @click.option(
@@ -69,6 +71,7 @@ def build(
     names: tuple[str, ...],
     board: str | None,
     platform: str | None,
+    clock_mhz: int | None,
     rtl: bool,
     dry_run: bool,
     work: Path,
@@ -86,6 +89,7 @@ def build(
     if output is not None and output.suffix != ".xclbin":
         raise InputError(f"pynq tells files apart by their endings: let {output} end in .xclbin.")
     target = boards.Board.named(board or boards.names()[-1])
+    target = dataclasses.replace(target, clock_mhz=clock_mhz or target.clock_mhz)
     stem = "-".join(kernel.accelerator + ("_rtl" if rtl and kernel.rtl else "") for kernel in kernels)
     folder = work.absolute() / (f"{target.name}-{stem}" if board else stem)
 

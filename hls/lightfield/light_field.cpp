@@ -4,10 +4,10 @@
 #include "vectors.h"
 
 extern "C" void light_field(
-    const Word<int32_t>* program, const Word<float>* coefficients, const Word<int32_t>* tiles,
+    const Word<int32_t>* instructions, const Word<float>* coefficients, const Word<int32_t>* tiles,
     const Word<uint32_t>* entries, const Word<uint32_t>* windows, const Word<float>* values,
     Word<float>* vectors, Word<float>* host, int count) {
-#pragma HLS interface mode=m_axi port=program bundle=gmem0 offset=slave max_read_burst_length=256
+#pragma HLS interface mode=m_axi port=instructions bundle=gmem0 offset=slave max_read_burst_length=256
 #pragma HLS interface mode=m_axi port=coefficients bundle=gmem0 offset=slave max_read_burst_length=256
 #pragma HLS interface mode=m_axi port=tiles bundle=gmem0 offset=slave max_read_burst_length=256
 #pragma HLS interface mode=m_axi port=entries bundle=gmem0 offset=slave max_read_burst_length=256
@@ -18,7 +18,7 @@ extern "C" void light_field(
     for (int number = 0; number < count; number++) {
 #pragma HLS loop_tripcount max=spec::MAX_INSTRUCTIONS
         int32_t instruction[spec::INSTRUCTION_FIELDS];
-        read_fields(program, number, instruction);
+        read_fields(instructions, number, instruction);
         const int target = instruction[spec::TARGET], words = instruction[spec::WORDS];
 
         switch (instruction[spec::OPERATION]) {

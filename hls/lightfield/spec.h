@@ -41,7 +41,7 @@ constexpr int STORE = 4;
 }  // namespace spec
 
 extern "C" void light_field(
-    const Word<int32_t>* program,
+    const Word<int32_t>* instructions,
     const Word<float>* coefficients,
     const Word<int32_t>* tiles,
     const Word<uint32_t>* entries,

@@ -153,9 +153,9 @@ void write_c(Link& in, int count, int rows, Coefficients* c) {
 
 extern "C" void NTT_multiplier(const Coefficients* a, const Coefficients* b, Coefficients* c, int operation,
                                int count, int rows, int columns, int a_step, int b_step) {
-#pragma HLS interface mode=m_axi port=a bundle=gmem0 offset=slave max_read_burst_length=64
+#pragma HLS interface mode=m_axi port=a bundle=gmem0 offset=slave max_read_burst_length=64 max_write_burst_length=64
 #pragma HLS interface mode=m_axi port=b bundle=gmem1 offset=slave max_read_burst_length=64
-#pragma HLS interface mode=m_axi port=c bundle=gmem0 offset=slave max_write_burst_length=64
+#pragma HLS interface mode=m_axi port=c bundle=gmem0 offset=slave max_read_burst_length=64 max_write_burst_length=64
 #pragma HLS dataflow
     // The stages form a tree, so no depth can deadlock them. One polynomial's depth lets each work on its
     // own.

@@ -37,7 +37,7 @@ class SOMOverlay(Overlay):
 
     def __init__(self, backend: str = "auto", xclbin: PathLike | None = None, **limits: Any) -> None:
         super().__init__(spec.KERNEL, backend, xclbin, **limits)
-        threads = self.limits.threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        threads = self.limits.threads or numba.config.NUMBA_NUM_THREADS
         self.cores: int = threads if self.variant == "cpu" else spec.CORES
 
     def train(

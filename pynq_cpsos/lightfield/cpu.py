@@ -169,7 +169,7 @@ def _run(
 
 @compiled
 def light_field(
-    program: np.ndarray,
+    instructions: np.ndarray,
     coefficients: np.ndarray,
     tiles: np.ndarray,
     entries: np.ndarray,
@@ -179,4 +179,4 @@ def light_field(
     host: np.ndarray,
     count: int,
 ) -> None:
-    _run(program, coefficients, tiles, entries, windows, values, vectors, host, count)
+    _run(instructions, coefficients, tiles, entries, windows, values, vectors, host, count)

@@ -36,7 +36,7 @@ KERNEL = Kernel(
     "light_field",
     __package__,
     (
-        Pointer("program", "int32", Direction.IN),
+        Pointer("instructions", "int32", Direction.IN),
         Pointer("coefficients", "float32", Direction.IN),  # MAX_OPERANDS for each instruction
         Pointer("tiles", "int32", Direction.IN),
         Pointer("entries", "uint32", Direction.IN),

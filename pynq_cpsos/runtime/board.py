@@ -29,8 +29,17 @@ def name() -> str | None:
     return _board_in(" ".join([*texts, os.environ.get("BOARD", "")]))
 
 
+def pynq_can_drive() -> bool:
+    """From 3.1, pynq loads XRT only where the device tree names a PYNQ board."""
+    if not is_present() or importlib.util.find_spec("pynq") is None:
+        return False
+    from importlib.metadata import version
+
+    return (DEVICE_TREE / "chosen/pynq_board").exists() or version("pynq").startswith("3.0")
+
+
 def preferred_backend() -> str:
-    return "pynq" if is_present() and importlib.util.find_spec("pynq") else "xrt"
+    return "pynq" if pynq_can_drive() else "xrt"
 
 
 def require_access() -> None:
@@ -42,11 +51,6 @@ def require_access() -> None:
     if os.geteuid() != 0:
         raise UnavailableError(
             "Programming the FPGA needs root. Run `sudo -i` first, which also sets up PYNQ's environment."
-        )
-    if not os.environ.get("XILINX_XRT"):
-        raise UnavailableError(
-            "XILINX_XRT is not set, so XRT cannot find the FPGA. Run `source /etc/profile.d/xrt_setup.sh` "
-            "(or `export XILINX_XRT=/usr`), then start Python again."
         )
 
 
@@ -115,6 +119,8 @@ def _for_this_board(xclbin: Xclbin) -> Xclbin:
         raise InputError(f"{xclbin.path} was built for a {built_for}. Build it with `--board {board}`.")
     if xclbin.path.suffix != ".xclbin":
         raise InputError(f"pynq tells files apart by their endings: rename {xclbin.path} to end in .xclbin.")
+    if not (hwh := xclbin.path.with_suffix(".hwh")).exists():
+        raise InputError(f"{hwh} is missing. The AXI port widths are set from it: copy it with the xclbin.")
     return xclbin
 
 

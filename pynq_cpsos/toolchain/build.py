@@ -87,7 +87,11 @@ class Build:
         for command in self.commands():
             announce(command)
             if status := subprocess.run(command, cwd=self.folder).returncode:
-                raise CpsosError(f"{command[0]} failed with status {status}. Its logs are in {self.folder}.")
+                advice = " If timing was not met, try --clock-mhz 200 or 150; if area ran out, fewer kernels."
+                raise CpsosError(
+                    f"{command[0]} failed with status {status}. Its logs are in {self.folder}."
+                    + (advice if "-l" in command else "")
+                )
         self._install()
 
     @property

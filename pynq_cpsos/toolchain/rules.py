@@ -52,6 +52,7 @@ _CONSTRUCTS = {
     r"\bvolatile\b": "volatile stops bursts",
     r"\bvirtual\b": "virtual functions cannot be synthesised",
     r"reinterpret_cast|\(\s*(const\s+)?[\w:<>]+\s*\*\s*\)\s*[\w(&]": "pointer casts cannot be synthesised",
+    r"^\s*[\w:<>, ]*[\w>][*&] (const )?\w+;": "a pointer or reference as a member cannot be synthesised",
     r"[\w>]\s*\*\*": "pointers to pointers cannot be synthesised",
     r"#\s*include\s*<(?!(c?std(int|def)|c?math|c?string|c?float|c?limits|type_traits|hls_\w+)(\.h)?>)": (
         "this header cannot be synthesised"
@@ -122,9 +123,12 @@ def _port_problems(kernel: Kernel) -> Iterator[str]:
     if any(pragma and pragma[0] == "interface" for pragma in map(_pragma, before.splitlines())):
         yield "pragma interface belongs on the top function only"
     pragmas = [pragma for pragma in map(_pragma, top.splitlines()) if pragma]
-    bundles = {each.get("port"): each.get("bundle") for _, each in pragmas if each.get("mode") == "m_axi"}
+    ports = {each.pop("port", ""): each for _, each in pragmas if each.get("mode") == "m_axi"}
+    for bundle in kernel.bundles:
+        if len({frozenset(each.items()) for each in ports.values() if each.get("bundle") == bundle}) > 1:
+            yield f"the ports of {bundle} have different options, so Vitis would use its defaults"
     for pointer in kernel.pointers:
-        if bundles.get(pointer.name) != pointer.bundle:
+        if ports.get(pointer.name, {}).get("bundle") != pointer.bundle:
             yield f"{pointer.name} needs `interface mode=m_axi bundle={pointer.bundle}`, as spec.py says"
         if any(name == "dependence" and each.get("variable") == pointer.name for name, each in pragmas):
             yield f"pragma dependence does not apply to the port {pointer.name}"

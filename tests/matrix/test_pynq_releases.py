@@ -11,7 +11,10 @@ pytestmark = pytest.mark.slow
 OLD_METADATA = ["pydantic==1.9.1", "pynqmetadata==0.1.9", "pycparser<3", "setuptools<=80"]
 # NumPy 1.21.5 brings Numba 0.57, the last that imports beside it.
 IMAGES = {
-    "3.0.1": ("3.10", ["numpy==1.21.5", "scipy==1.8.0", "matplotlib==3.5.1", "click==8.0.3", *OLD_METADATA]),
+    "3.0.1": (
+        "3.10",
+        ["numpy==1.21.5", "scipy==1.8.0", "matplotlib==3.5.1", "click==8.0.3", "pip==22.0.2", *OLD_METADATA],
+    ),
     "3.1.2": ("3.10", ["numpy==1.26.4", "numba==0.58.1", *OLD_METADATA]),
     "4.0.0": ("3.12", ["numpy==1.26.4", "pydantic==2.9.2"]),
 }

@@ -43,7 +43,7 @@ def write_as_if_built(path, kernels=(KERNEL,), platform=ZCU104, **options):
         sections[Section.BITSTREAM] += struct.pack(">ci4x", b"e", 4)
 
     write_container(path, kernels, edit=add_bit_header, platform=platform, **options)
-    path.with_suffix(".hwh").touch()
+    path.with_suffix(".hwh").write_text("<EDKSYSTEM/>")
     return path
 
 

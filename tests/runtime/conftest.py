@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pynq_cpsos.runtime import board
+from pynq_cpsos.runtime import board, port_widths
 from tests.runtime.scale.spec import KERNEL
 
 
@@ -27,6 +27,7 @@ def zcu104(monkeypatch, tmp_path):
     for folder in (manager, tree, overlays / "zcu104"):
         folder.mkdir(parents=True)
     (tree / "model").write_text("ZynqMP ZCU104 RevC\0")
+    monkeypatch.setattr(port_widths, "PHYSICAL_MEMORY", tmp_path / "mem")
     monkeypatch.setattr(board, "FPGA_MANAGER", manager)
     monkeypatch.setattr(board, "DEVICE_TREE", tree)
     monkeypatch.setattr(board, "overlay_folders", lambda: [overlays])
@@ -39,8 +40,12 @@ def zcu104(monkeypatch, tmp_path):
 @pytest.fixture
 def pynq_board(emulated, zcu104, monkeypatch):
     """That ZCU104, with the emulated device where pynq's own would be."""
+    import pynq
+
     emulated.teach(KERNEL, "hls")
-    monkeypatch.setattr("pynq_cpsos.runtime.backends.pynq.board_device", lambda: emulated.device)
+    (board.DEVICE_TREE / "chosen").mkdir()
+    (board.DEVICE_TREE / "chosen" / "pynq_board").write_text("ZCU104\0")
+    monkeypatch.setattr(pynq.Device, "_active_device", emulated.device, raising=False)
     return zcu104
 
 
@@ -51,5 +56,5 @@ def xrt_board(emulated, zcu104, monkeypatch):
 
     emulated.teach(KERNEL, "hls")
     monkeypatch.setitem(sys.modules, "pyxrt", pyxrt_over(emulated))
-    monkeypatch.setattr(board, "preferred_backend", lambda: "xrt")
+    monkeypatch.setattr(board, "pynq_can_drive", lambda: False)
     return zcu104

@@ -52,7 +52,9 @@ def moved(path):
 
 
 # sysfs, /lib/firmware and pynq's state files.
-board.FPGA_MANAGER = manager
+board.FPGA_MANAGER, board.DEVICE_TREE = manager, root
+(root / "chosen").mkdir()
+(root / "chosen" / "pynq_board").write_text("ZCU104")
 pynq.pl_server.EmbeddedDevice.BS_FPGA_MAN = str(manager / "firmware")
 pynq.pl_server.EmbeddedDevice.BS_FPGA_MAN_FLAGS = str(manager / "flags")
 global_state.STATE_DIR = str(root)
@@ -89,7 +91,7 @@ with ScaleOverlay("auto", xclbin) as overlay:
 assert (manager / "firmware").read_text() == "design.bin"
 assert (firmware / "design.bin").exists()
 assert 0xFD380000 in ps_registers, "the width of HP0 was not set"
-assert unmapped.munmap.call_count == 3
+assert not unmapped.munmap.called, "XRT unmaps its buffers itself"
 assert not emulated.ddr.regions
 assert not Path("loaded.xclbin").exists()
 print("passed")

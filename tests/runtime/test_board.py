@@ -3,12 +3,13 @@
 import fcntl
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pynq_cpsos import DeviceError, InputError, UnavailableError
-from pynq_cpsos.runtime import board
+from pynq_cpsos.runtime import board, port_widths
 from tests.runtime.boards import changed, works, write_as_if_built
 from tests.runtime.scale.overlay import ScaleOverlay
 from tests.runtime.scale.spec import KERNEL
@@ -93,12 +94,37 @@ def test_a_file_for_the_other_board_is_refused(backend, tmp_path):
         ScaleOverlay(backend, xclbin)
 
 
-def test_pynq_needs_the_hwh(pynq_board, emulated, tmp_path):
+def test_the_hwh_is_needed(backend, emulated, tmp_path):
     xclbin = write_as_if_built(tmp_path / "a.xclbin")
     xclbin.with_suffix(".hwh").unlink()
-    with pytest.raises(UnavailableError, match=r"a\.hwh is missing"):
+    with pytest.raises(InputError, match=r"a\.hwh is missing"):
         ScaleOverlay("auto", xclbin)
     assert emulated.logic.downloads == 0
+
+
+def test_xrt_sets_the_port_widths_of_a_real_hwh_and_no_other_bit(xrt_board):
+    import pynqmetadata
+
+    hwh = Path(pynqmetadata.__file__).parent / "tests/hwhs/rfsoc_sam.hwh"
+    if not hwh.exists():
+        pytest.skip("this pynqmetadata ships no .hwh")
+    xclbin = write_as_if_built(xrt_board.overlays / "a.xclbin")
+    xclbin.with_suffix(".hwh").write_text(
+        hwh.read_text().replace('MAXIGP2_DATA_WIDTH" VALUE="32"', 'MAXIGP2_DATA_WIDTH" VALUE="64"')
+    )
+    memory = np.memmap(port_widths.PHYSICAL_MEMORY, np.uint32, "w+", shape=1 << 30)  # sparse
+    lpd_master, hp0_read, hp0_write = registers = [0xFF41_9000 // 4, 0xFD38_0000 // 4, 0xFD38_0014 // 4]
+    memory[registers] = 0xFFFF_FFFF
+    ScaleOverlay("xrt", xclbin).close()
+    assert memory[lpd_master] == 0xFFFF_FDFF  # 64 bits
+    assert memory[hp0_read] == memory[hp0_write] == 0xFFFF_FFFC  # 128 bits
+
+
+def test_pynq_is_passed_over_on_an_image_that_is_not_pynqs(zcu104):
+    pytest.importorskip("pynq", minversion="3.1")
+    assert board.preferred_backend() == "xrt"
+    with pytest.raises(UnavailableError, match="Use backend='xrt'"):
+        ScaleOverlay("pynq", write_as_if_built(zcu104.overlays / "a.xclbin"))
 
 
 def test_not_being_root_gets_its_remedy(backend, monkeypatch):
@@ -107,10 +133,10 @@ def test_not_being_root_gets_its_remedy(backend, monkeypatch):
         ScaleOverlay(backend)
 
 
-def test_a_missing_xilinx_xrt_gets_its_remedy(backend, monkeypatch):
+def test_a_missing_xilinx_xrt_gets_its_remedy(pynq_board, monkeypatch):
     monkeypatch.delenv("XILINX_XRT")
     with pytest.raises(UnavailableError, match=r"xrt_setup\.sh"):
-        ScaleOverlay(backend)
+        ScaleOverlay("pynq", write_as_if_built(pynq_board.overlays / "a.xclbin"))
 
 
 def test_a_missing_pyxrt_gets_its_remedy(zcu104, monkeypatch):

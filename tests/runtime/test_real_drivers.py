@@ -75,4 +75,5 @@ print(len(overlays))
 def test_real_pyxrt_takes_our_containers_and_every_call(noop_xrt, protocol, tmp_path):
     kernels = [accelerators.kernel(name) for name in accelerators.names()]
     xclbin = write_container(tmp_path / "all.xclbin", [*kernels, KERNEL], protocol)
+    xclbin.with_suffix(".hwh").write_text("<EDKSYSTEM/>")
     assert run_python("-c", EVERY_CALL, xclbin, env=noop_xrt).split()[-1] == str(len(kernels))

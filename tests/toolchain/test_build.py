@@ -53,6 +53,11 @@ def test_a_dry_run_prints_the_build_and_writes_nothing(name, tmp_path):
         assert set(ports) in [{f"HP{number}"} for number in range(4)]
 
 
+def test_the_clock_can_be_lowered():
+    script = cpsos("build", "ntt", "--board", "zcu104", "--clock-mhz", 150, "--dry-run").output
+    assert (script.count("150000000:"), script.count("300000000:")) == (2, 0)
+
+
 def test_a_dry_run_is_a_shell_script(vitis, tmp_path):
     script = cpsos("build", "ntt", "--board", "zcu104", "--dry-run").output
     subprocess.run(["sh", "-e"], input=script, text=True, check=True)

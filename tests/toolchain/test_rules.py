@@ -50,6 +50,7 @@ def planted(tmp_path, line):
         ("#pragma HLS array_partition variable=xs type=cyclic", "needs factor"),
         ("#pragma HLS stream variable=nowhere depth=2", "nowhere, which does not exist"),
         ("#pragma HLS interface mode=m_axi port=result", "top function only"),
+        ("struct Stage {\nValues* port;\n};", "as a member"),
         ("volatile int v = 0; count += v;", "volatile"),
         ("count += *(const int*)result;", "pointer casts"),
         ("delete new int;", "cannot be synthesised"),
@@ -67,7 +68,10 @@ def test_a_planted_breach_is_caught(line, complaint, tmp_path):
 def test_a_port_must_be_on_the_bundle_that_the_description_names(tmp_path):
     kernel = planted(tmp_path, "")
     assert violations(kernel) == []
-    kernel.source.write_text(kernel.source.read_text().replace("gmem1", "gmem0"))
+    text = kernel.source.read_text()
+    kernel.source.write_text(text.replace("max_write_burst_length=64", "", 1))
+    assert "gmem0 have different options" in violations(kernel)[0]
+    kernel.source.write_text(text.replace("gmem1", "gmem2"))
     assert violations(kernel) == [
         "scale_add.cpp: y needs `interface mode=m_axi bundle=gmem1`, as spec.py says"
     ]

@@ -5,6 +5,7 @@
 
 import asyncio
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ import numpy as np
 import pynq
 
 from ...errors import DeviceError, DeviceTimeoutError, UnavailableError
+from .. import board
 from ..fabric import Design, Fabric
 from ..kernel import Kernel
 from ..registers import BUS_ERROR, CONTINUE, CONTROL, DONE, IDLE, START
@@ -29,6 +31,15 @@ _SPIN_S = 200e-6  # short kernels are polled flat out; a sleep costs about this 
 
 
 def board_device() -> Any:
+    if not board.pynq_can_drive():
+        raise UnavailableError(
+            f"pynq {pynq.__version__} drives the FPGA only on a PYNQ image. Use backend='xrt' on this one."
+        )
+    if not os.environ.get("XILINX_XRT"):
+        raise UnavailableError(
+            "XILINX_XRT is not set, so pynq cannot find the FPGA. Run `source /etc/profile.d/xrt_setup.sh` "
+            "(or `export XILINX_XRT=/usr`), then start Python again."
+        )
     if threading.current_thread() is not threading.main_thread():
         try:
             asyncio.get_running_loop()
@@ -38,8 +49,7 @@ def board_device() -> Any:
         return pynq.Device.active_device
     except RuntimeError as error:
         raise UnavailableError(
-            f"pynq found no device ({error}). XILINX_XRT must be set before pynq is first imported. "
-            "On an image that is not PYNQ's, use backend='xrt'."
+            f"pynq found no device ({error}). XILINX_XRT must be set before pynq is first imported."
         ) from error
 
 
@@ -106,11 +116,6 @@ class ControlBlock:
 class PynqDesign(Design):
     def __init__(self, xclbin: Xclbin, device: Any) -> None:
         super().__init__(xclbin)
-        if xclbin.has_bitstream and not xclbin.path.with_suffix(".hwh").exists():
-            raise UnavailableError(
-                f"{xclbin.path.with_suffix('.hwh')} is missing. pynq sets the PL clocks and the AXI port "
-                "widths from it: copy it with the xclbin."
-            )
         with self._programming():
             self.pl = pynq.Overlay(str(xclbin.path), device=device)
         self._controls: dict[str, ControlBlock] = {}
@@ -183,7 +188,9 @@ class PynqBackend(Backend):
         return Block(buffer.view(np.ndarray), buffer, int(buffer.device_address))
 
     def free(self, block: Block) -> None:
-        block.handle.freebuffer()
+        # Not freebuffer(): from pynq 3.1 it unmaps the memory, and XRT then unmaps the same addresses
+        # again, which another thread may have been given in between. The last reference frees it once.
+        block.handle.freed = True
 
     def sync_to_device(self, block: Block, nbytes: int) -> None:
         block.handle.flush()

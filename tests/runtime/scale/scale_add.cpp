@@ -30,9 +30,9 @@ void combine(Stream<Values>& xs, Stream<Values>& ys, int count, int factor, Valu
 }  // namespace
 
 extern "C" void scale_add(const Values* x, const Values* y, Values* result, int count, int factor) {
-#pragma HLS interface mode=m_axi port=x bundle=gmem0 offset=slave max_read_burst_length=64
+#pragma HLS interface mode=m_axi port=x bundle=gmem0 offset=slave max_read_burst_length=64 max_write_burst_length=64
 #pragma HLS interface mode=m_axi port=y bundle=gmem1 offset=slave max_read_burst_length=64
-#pragma HLS interface mode=m_axi port=result bundle=gmem0 offset=slave max_write_burst_length=64
+#pragma HLS interface mode=m_axi port=result bundle=gmem0 offset=slave max_read_burst_length=64 max_write_burst_length=64
 #pragma HLS dataflow
     Stream<Values> xs("xs"), ys("ys");
     read_words(x, count, xs);
