@@ -17,10 +17,12 @@ bool is_side(int n) { return n >= spec::MIN_SIDE && (n & (n - 1)) == 0; }
 // with `result` holding what lies between the two passes.
 void transform_image(const Port* source, Port* result, int image, int rows, int columns, bool inverse,
                      Banks& grid) {
+#pragma HLS inline
     const int pitch = pitch_for(columns);
     for (int half = 0; half < 2; half++) {
         const bool strips = (half == 0) == inverse;
-        const Pass pass = strips ? (inverse ? COLUMNS_BACK : COLUMNS) : (inverse ? REAL_ROWS_BACK : REAL_ROWS);
+        const Pass pass =
+            strips ? (inverse ? COLUMNS_BACK : COLUMNS) : (inverse ? REAL_ROWS_BACK : REAL_ROWS);
         const int lines = strips ? pitch : rows;
         const int most = CAPACITY / (strips ? rows : pitch) / LANES * LANES;
         for (int line = 0; line < lines; line += most) {
@@ -66,7 +68,8 @@ void multiply(const Banks& spectrum, const Port* filters, int filter, int rows, 
     }
 }
 
-void report_peaks(const Banks& plane, int rows, int columns, int cell, bool by_psr, Port* result, int& written) {
+void report_peaks(const Banks& plane, int rows, int columns, int cell, bool by_psr, Port* result,
+                  int& written) {
     for (int top = 0; top < rows; top += cell) {
         for (int left = 0; left < columns; left += cell) {
             const Peak peak = highest(plane, pitch_for(columns), top, left, cell);
@@ -78,11 +81,12 @@ void report_peaks(const Banks& plane, int rows, int columns, int cell, bool by_p
 
 }  // namespace
 
-extern "C" void correlate_signs(const Port* source, const Port* filters, Port* result, int operation, int count,
-                                int rows, int columns, int filter_count, int cell, int law, int by_psr) {
-#pragma HLS interface mode=m_axi port=source bundle=gmem0 offset=slave max_read_burst_length=64
-#pragma HLS interface mode=m_axi port=filters bundle=gmem0 offset=slave max_read_burst_length=64
-#pragma HLS interface mode=m_axi port=result bundle=gmem0 offset=slave max_write_burst_length=64
+extern "C" void correlate_signs(const Port* source, const Port* filters, Port* result, int operation,
+                                int count, int rows, int columns, int filter_count, int cell, int law,
+                                int by_psr) {
+#pragma HLS interface mode=m_axi port=source bundle=gmem0 offset=slave max_read_burst_length=64 max_write_burst_length=64
+#pragma HLS interface mode=m_axi port=filters bundle=gmem0 offset=slave max_read_burst_length=64 max_write_burst_length=64
+#pragma HLS interface mode=m_axi port=result bundle=gmem0 offset=slave max_read_burst_length=64 max_write_burst_length=64
 #pragma HLS allocation function instances=transform limit=1
     static Banks grid, spectrum;
 #pragma HLS array_partition variable=grid type=complete dim=1

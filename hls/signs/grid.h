@@ -18,7 +18,9 @@ struct Complex {
 inline Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 inline Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
 inline Complex operator*(Complex a, float b) { return {a.re * b, a.im * b}; }
-inline Complex operator*(Complex a, Complex b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
+inline Complex operator*(Complex a, Complex b) {
+    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
 inline Complex conjugate(Complex a) { return {a.re, -a.im}; }
 inline Complex times_i(Complex a) { return {-a.im, a.re}; }
 

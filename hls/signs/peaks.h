@@ -17,7 +17,7 @@ inline float point_of(const Quad& quad, int index) {
     return index % 2 ? quad.lane[index / 2].im : quad.lane[index / 2].re;
 }
 
-// The highest point of a cell; of equals, the leftmost and then the topmost. Eight columns are searched at once.
+// The highest point of a cell; of equals, the leftmost and then the topmost. Eight columns at a time.
 inline Peak highest(const Banks& plane, int pitch, int top, int left, int cell) {
     Peak best = {-INFINITY, left, top};
     for (int x = left; x < left + cell; x += POINTS) {

@@ -50,7 +50,8 @@ def mace(templates: np.ndarray, law: float) -> np.ndarray:
     """
     spectra = np.fft.fft2(templates).reshape(len(templates), -1).T
     spectra *= (np.abs(spectra) ** 2 + LEAST_POWER) ** ((law - 1) / 2)
-    weighted = spectra / (np.mean(np.abs(spectra) ** 2, axis=1, keepdims=True) + LEAST_POWER)
+    power = np.mean(np.abs(spectra) ** 2, axis=1, keepdims=True)
+    weighted = spectra / (power + 1e-4 * power.mean())  # or an empty frequency would magnify rounding errors
     mix = np.linalg.lstsq(spectra.conj().T @ weighted, np.full(len(templates), len(spectra)), rcond=None)[0]
     return np.fft.ifft2((weighted @ mix).reshape(templates.shape[1:])).real
 
