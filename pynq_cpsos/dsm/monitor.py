@@ -14,7 +14,7 @@ from ..ert.overlay import LandmarkOverlay
 from ..files import PathLike
 from .conditions import Daylight, LandmarkModels, model_files
 from .detectors import open_detector
-from .openings import WEIGHTS
+from .openings import WEIGHTS, MouthModel, read_edge_weights
 from .perception import Perception
 from .policy import Policy
 from .settings import Settings
@@ -54,7 +54,9 @@ class DriverMonitor:
         try:
             self._models = LandmarkModels(self.overlay, day_model, precision)
             self._eye_model = self.overlay.load(WEIGHTS / "eye.ert").predict
-            self._mouth_model = self.overlay.load(WEIGHTS / "mouth.ert").predict
+            self._mouth_model = MouthModel(
+                self.overlay.load(WEIGHTS / "mouth.ert").predict, read_edge_weights(WEIGHTS / "mouth.json")
+            )
             self.settings = settings
             # Compiled now, and not as a hole in a live camera's timestamps. One function serves all models.
             self.overlay.predict(np.zeros((2, 2), np.uint8), (0, 0, 1, 1))

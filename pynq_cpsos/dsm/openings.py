@@ -1,25 +1,31 @@
-"""How far the eyes and the mouth are open, from two small tree models that look at them closely.
+"""How far the eyes and the mouth are open, from small models that look at them closely.
 
 The 68-point model gives a shut eye half the height of an open one, and does not follow a yawn from the side.
 """
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from .parts import EYE, HIDDEN_PX, MOUTH, mouth_centre, standardise
+from ..errors import InputError
+from .parts import EYE, HIDDEN_PX, MOUTH, edge_features, mouth_centre, standardise
 from .tracker import Fit, Predict
 
 WEIGHTS = Path(__file__).with_name("weights")
+EDGES_VERSION = 1
 
 ONE_EYE_DEG = 25.0  # turned further, the far eye slips behind the nose
 PROFILE_DEG = 55.0  # and further than this, neither eyes nor mouth can be judged
 PLAINLY_SHUT = 0.15
 
 _INNER_LIPS = np.array([60, 64, 62, 66])
-_EYE_BOX, _MOUTH_BOX = EYE.box, MOUTH.box
+_EYE_BOX = EYE.box
+_HIGH_BOX, _LOW_BOX = (MOUTH.box + np.array([0, down, 0, down]) for down in (-4, 4))
+_MOUTH_PX_PER_AXIS = MOUTH.box_px / MOUTH.box_axes
 _EYE_PX_PER_AXIS = EYE.box_px / EYE.box_axes
 
 
@@ -40,18 +46,37 @@ def eye_gap(predict: Predict, fit: Fit, yaw: float) -> tuple[float, float]:
     return (first * gaps[0] + second * gaps[1]) / (first + second), sum(hidden) / 2
 
 
-def mouth_opening(predict: Predict, fit: Fit, yaw: float) -> float:
-    """The gap between the lips over the mouth's width, which a smile or a laugh keeps low."""
+class MouthModel(NamedTuple):
+    trees: Predict
+    edges: np.ndarray  # a weight for each of `edge_features`
+
+
+def mouth_opening(model: MouthModel, fit: Fit, yaw: float) -> float:
+    """The gap between the lips over the mouth's width, which a smile or a laugh keeps low.
+
+    It is the mean of three estimates that fail on different faces: trees can settle on one lip and call it a
+    shut mouth, edges are never exact, and the 68 points are exact only from the front.
+    """
     patch = standardise(MOUTH.cut(fit, mouth_centre(fit)))
-    ours = _gap_over_width(predict(patch, _MOUTH_BOX)[:4])
-    if ours > PLAINLY_SHUT:  # worth a second opinion
-        ours = (ours + _gap_over_width(predict(patch[:, ::-1], _MOUTH_BOX)[:4])) / 2
-    stock = _gap_over_width(fit.points[_INNER_LIPS])
-    # The two models fail on different faces, and the 68-point one mostly on turned ones.
-    share = 0.5 + 0.25 * min(abs(yaw) / 35, 1)
-    return share * ours + (1 - share) * stock
+    stock = _gap_over_width(fit.points[_INNER_LIPS], fit.axis)
+    edges = float(model.edges.dot(edge_features(patch)))
+    trees = _gap_over_width(model.trees(patch, _HIGH_BOX)[:4], _MOUTH_PX_PER_AXIS)
+    if max(stock, edges, trees) > PLAINLY_SHUT:  # worth a second look
+        trees = (trees + _gap_over_width(model.trees(patch[:, ::-1], _LOW_BOX)[:4], _MOUTH_PX_PER_AXIS)) / 2
+    share = 0.4 - 0.1 * min(abs(yaw) / 35, 1)
+    opening = max(share * stock + (1 - share) * (trees + edges) / 2, 0.0)
+    # A laugh pulls the corners apart, to about 1.9 axes; a yawn leaves them at 1.25.
+    return opening / max(float(abs(fit.points[64] - fit.points[60])) / (1.5 * abs(fit.axis) or 1), 1)
 
 
-def _gap_over_width(points: np.ndarray) -> float:
-    left, right, upper, lower = points.view(np.complex64).ravel().tolist()
-    return min(abs(lower - upper) / (abs(right - left) + 1e-6), 2.0)
+def _gap_over_width(points: np.ndarray, axis: complex) -> float:
+    """Crossed lips are shut, and a mouth seen edge-on or pursed is not wide open for being narrow."""
+    left, right, upper, lower = (point / (axis or 1) for point in points.view(np.complex64).ravel().tolist())
+    return min((lower - upper).imag / max(abs(right - left), 1), 2.0)
+
+
+def read_edge_weights(path: Path) -> np.ndarray:
+    stored = json.loads(path.read_text())
+    if stored["version"] != EDGES_VERSION:
+        raise InputError(f"{path} is of version {stored['version']}, not {EDGES_VERSION}. Train it again.")
+    return np.array(stored["weights"], np.float32)

@@ -35,7 +35,7 @@ class Percept(NamedTuple):
 class Perception:
     """One driver's baselines, and what is carried from frame to frame."""
 
-    def __init__(self, eye_model: Predict, mouth_model: Predict) -> None:
+    def __init__(self, eye_model: Predict, mouth_model: openings.MouthModel) -> None:
         self._eye_model, self._mouth_model = eye_model, mouth_model
         self._open_eyes, self._road = EyeBaseline(), RoadPose()
         self._points: np.ndarray | None = None  # None when the last frame had no face

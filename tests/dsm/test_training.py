@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from pynq_cpsos import DriverMonitor, LandmarkOverlay
 from pynq_cpsos.dsm.app import synthetic
 from pynq_cpsos.dsm.detectors import Haar
-from pynq_cpsos.dsm.openings import WEIGHTS, eye_gap, mouth_opening
+from pynq_cpsos.dsm.openings import WEIGHTS, MouthModel, eye_gap, mouth_opening, read_edge_weights
 from pynq_cpsos.dsm.tracker import Tracker
 from pynq_cpsos.dsm.training import __main__ as training
 from pynq_cpsos.dsm.training.faces import MOUTH_COLUMNS
@@ -18,7 +18,7 @@ from tests.dsm.scenes import asleep, awake
 
 
 def test_the_shipped_models_are_small():
-    assert sum(path.stat().st_size for path in WEIGHTS.glob("*.ert")) < 1_500_000
+    assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 1_500_000
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +58,9 @@ def test_a_trained_model_tells_open_from_shut(folders, part, tmp_path, monkeypat
         images = (yawning, awake()) if part == "mouth" else (awake(), asleep())
         fits = [Tracker(Haar()).follow(image, 0, faces.predict, "largest") for image in images]
         wide, narrow = (
-            mouth_opening(predict, fit, 0) if part == "mouth" else eye_gap(predict, fit, 0)[0] for fit in fits
+            mouth_opening(MouthModel(predict, read_edge_weights(tmp_path / "new.json")), fit, 0)
+            if part == "mouth"
+            else eye_gap(predict, fit, 0)[0]
+            for fit in fits
         )
     assert wide > 1.5 * narrow

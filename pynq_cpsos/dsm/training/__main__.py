@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -15,14 +16,14 @@ from ...ert.formats import save_model
 from ...ert.model import Model
 from ...ert.overlay import LandmarkOverlay
 from ...ert.training import Recipe, train
-from ...files import check_outputs
+from ...files import check_outputs, replacing
 from ..detectors import open_detector
-from ..openings import mouth_opening
+from ..openings import EDGES_VERSION, MouthModel, mouth_opening
 from ..parts import EYE, MOUTH, Part
 from ..pose import head_pose
 from .eyes import eye_sources, vary_the_eye
 from .faces import LabelledFace, read_faces68, read_stills
-from .mouths import mouth_sources, vary_the_mouth
+from .mouths import fit_edges, mouth_sources, vary_the_mouth
 from .patches import Edit, Source, draw
 
 # These three also appear in the test clips, so no shipped model has seen them.
@@ -44,8 +45,8 @@ PLANS = {
         MOUTH,
         mouth_sources,
         vary_the_mouth,
-        (0.055, 0.03),
-        replace(_RECIPE, stages=12, locality=0.05, padding=0.18),
+        (0.04, 0.03),
+        replace(_RECIPE, stages=10, pixels=400, locality=0.2, padding=0.3, learning_rate=0.1),
     ),
     "eye": Plan(
         EYE,
@@ -57,12 +58,16 @@ PLANS = {
 }
 
 
-def train_part(plan: Plan, faces: Iterable[LabelledFace], count: int, threads: int | None = None) -> Model:
+def train_part(
+    plan: Plan, faces: Iterable[LabelledFace], count: int, threads: int | None
+) -> tuple[Model, np.ndarray | None]:
+    """The trees and, for the mouth, the edge weights."""
     sources = plan.sources(faces)
     if not sources:
         raise InputError(f"No face has {plan.part.name} labels. The model card describes the folders.")
     patches, points = draw(plan.part, sources, plan.edit, count, plan.shift, np.random.default_rng(0))
-    return train(patches, np.tile(plan.part.box, (count, 1)), points, plan.recipe, threads=threads)
+    trees = train(patches, np.tile(plan.part.box, (count, 1)), points, plan.recipe, threads=threads)
+    return trees, fit_edges(patches, points) if plan.part is MOUTH else None
 
 
 def cross_validate(
@@ -73,11 +78,14 @@ def cross_validate(
     scores: dict[bool, list[float]] = {True: [], False: []}
     for fold in range(FOLDS):
         left_out = people[fold::FOLDS]
-        model = train_part(PLANS["mouth"], (f for f in faces if f.person not in left_out), count, threads)
-        predict = overlay.load(model, "int8").predict
+        trees, edges = train_part(
+            PLANS["mouth"], (f for f in faces if f.person not in left_out), count, threads
+        )
+        assert edges is not None
+        model = MouthModel(overlay.load(trees, "int8").predict, edges)
         for face in faces:
             if face.still and face.person in left_out:
-                opening = mouth_opening(predict, face.fit, head_pose(face.fit.points).yaw)
+                opening = mouth_opening(model, face.fit, head_pose(face.fit.points).yaw)
                 scores[face.still.parent.name == "yawn"].append(opening)
     return float(np.sign(np.subtract.outer(scores[True], scores[False])).mean() + 1) / 2
 
@@ -89,7 +97,9 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.argument("part", type=click.Choice(list(PLANS)))
 @click.argument("stills", type=_FOLDER)
 @click.argument("faces68", type=_FOLDER)
-@click.option("-o", "--out", type=click.Path(path_type=Path), help="The model file to write.")
+@click.option(
+    "-o", "--out", type=click.Path(path_type=Path), help="The model; the mouth's .json goes beside it."
+)
 @click.option("--auc", is_flag=True, help="Cross-validate the mouth model by person.")
 @click.option("--patches", type=click.IntRange(100, 200_000), default=40_000, show_default=True)
 @click.option("--threads", type=click.IntRange(1, 1024), help="The default is one for each core.")
@@ -100,7 +110,8 @@ def main(
     if not (out or auc) or (auc and part != "mouth"):
         raise click.UsageError("Give -o FILE, or --auc for the mouth.")
     try:
-        check_outputs([out], [path for folder in (stills, faces68) for path in folder.rglob("*")])
+        outputs = [out, out.with_suffix(".json")] if out and part == "mouth" else [out]
+        check_outputs(outputs, [path for folder in (stills, faces68) for path in folder.rglob("*")])
         with LandmarkOverlay(backend="cpu", precision="int8") as overlay:
             faces = [
                 *read_stills(stills, open_detector("yunet"), overlay.predict),
@@ -109,8 +120,15 @@ def main(
             if auc:
                 click.echo(f"AUC over {FOLDS} folds: {cross_validate(faces, overlay, patches, threads):.4f}")
         if out:
-            model = train_part(PLANS[part], (f for f in faces if f.person not in IN_CLIPS), patches, threads)
-            save_model(model, out, "int8")
+            trees, edges = train_part(
+                PLANS[part], (f for f in faces if f.person not in IN_CLIPS), patches, threads
+            )
+            save_model(trees, out, "int8")
+            if edges is not None:
+                with replacing(out.with_suffix(".json")) as scratch:
+                    scratch.write_text(
+                        json.dumps({"version": EDGES_VERSION, "weights": edges.round(5).tolist()})
+                    )
             click.echo(f"Wrote {out}")
     except (CpsosError, OSError) as error:
         raise click.ClickException(str(error)) from error

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...video import cv2
-from ..parts import MOUTH, mouth_centre
+from ..parts import MOUTH, edge_features, mouth_centre
 from .faces import LabelledFace
 from .patches import Source, cut_source
 
@@ -29,13 +29,23 @@ def mouth_sources(faces: Iterable[LabelledFace]) -> list[Source]:
     return sources
 
 
+def fit_edges(patches: list[np.ndarray], points: np.ndarray) -> np.ndarray:
+    """Ridge regression from `edge_features` to the opening, capped so that it attends to narrow ones."""
+    features = np.array([edge_features(patch) for patch in patches])
+    widths, gaps = (np.linalg.norm(points[:, i + 1] - points[:, i], axis=1) for i in (0, 2))
+    ridge = 3e-4 * len(features) * np.eye(features.shape[1])
+    return np.linalg.solve(
+        features.T @ features + ridge, np.minimum(gaps / widths, 0.8).astype(np.float32) @ features
+    )
+
+
 def vary_the_mouth(source: Source, rng: np.random.Generator) -> Source:
     """Stand in for the people and views that the stills lack."""
     for edit, chance in (
-        (_face_the_camera, 0.4),
-        (_reproportion, 0.8),
-        (_tint_the_lips, 0.4),
-        (_grow_a_beard, 0.25),
+        (_face_the_camera, 0.3),
+        (_reproportion, 0.4),
+        (_tint_the_lips, 0.3),
+        (_grow_a_beard, 0.2),
     ):
         if rng.random() < chance:
             source = edit(source, rng)
