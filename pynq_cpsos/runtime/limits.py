@@ -1,5 +1,6 @@
 """The resources that an overlay may use."""
 
+import os
 from dataclasses import dataclass
 
 from ..errors import InputError
@@ -18,3 +19,12 @@ class Limits:
             raise InputError(f"memory_budget is {self.memory_budget} bytes; give at least 128 KiB.")
         if self.threads is not None and not 1 <= self.threads <= 1024:
             raise InputError(f"threads is {self.threads}; give 1 to 1024, or None for every core.")
+
+    @property
+    def thread_count(self) -> int:
+        return self.threads or int(os.environ.get("NUMBA_NUM_THREADS", 0)) or _usable_cores()
+
+
+def _usable_cores() -> int:
+    # macOS has no affinity masks.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,4 +1,4 @@
-"""Runs a kernel's Numba twin on the caller's own arrays."""
+"""Runs a kernel's CPU twin on the caller's own arrays."""
 
 import functools
 import os
@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import chain, islice
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -27,8 +26,8 @@ class CpuLauncher:
 
     def __init__(self, kernel: Kernel, limits: Limits) -> None:
         self.launch: Callable[..., None] = kernel.cpu_function()
-        self.threads = limits.threads or numba.config.NUMBA_NUM_THREADS
-        self.description = f"Numba on {platform.machine()}"
+        self.threads = limits.thread_count
+        self.description = platform.machine()
         self.counters = Counters()  # stays at zero: reading a clock would cost as much as a small launch
 
     def upload(self, array: np.ndarray) -> Buffer:
