@@ -12,6 +12,7 @@ TYPICAL_OPEN_GAP = 0.2
 
 MEMORY_S = 60.0
 SETTLING_S = 10.0
+STILL_DEG = 3.0
 SAME_POSE_DEG = 10.0
 FRONTAL_DEG = 18.0
 PROFILE_DEG = 50.0
@@ -41,12 +42,15 @@ class _Habit:
 
     def __init__(self, pose: complex) -> None:
         self.pose = pose
-        self.seen_s = 0.0
+        self.seen_s = self._weight_s = 0.0
 
-    def add(self, pose: complex, weight_s: float) -> None:
-        self.seen_s = min(self.seen_s + weight_s, MEMORY_S)
-        if self.seen_s:
-            self.pose += (pose - self.pose) * weight_s / self.seen_s
+    def add(self, pose: complex, step_s: float) -> None:
+        # Poses count less the further off they are, so that the start of a turn does not drag the mean along.
+        weight_s = step_s / (1 + abs(pose - self.pose) ** 2 / STILL_DEG**2)
+        self.seen_s = min(self.seen_s + step_s, MEMORY_S)
+        self._weight_s = min(self._weight_s + weight_s, MEMORY_S / 2)
+        if self._weight_s:
+            self.pose += (pose - self.pose) * weight_s / self._weight_s
 
 
 class RoadPose:
@@ -91,7 +95,7 @@ class RoadPose:
         if mistaken:
             needed_s = max(self._road.seen_s / 2, 1)
         elif abs(self._rival.pose - self._road.pose) < 0.8 * settings.look_away_deg:
-            needed_s = 2 + self._road.seen_s  # the driver has shifted in the seat
+            needed_s = 4 + self._road.seen_s  # the driver has shifted in the seat
         else:
             needed_s = 15 + 4 * self._road.seen_s
         if self._rival.seen_s < min(needed_s, MEMORY_S) or abs(pose.real) > PROFILE_DEG:

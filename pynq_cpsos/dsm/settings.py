@@ -37,8 +37,8 @@ class Settings:
     """Checked on creation. To change a running monitor: `monitor.settings = monitor.settings.replace()`."""
 
     # Eyes, on the scale of `DriverState.eye_opening`. The gap between the two is hysteresis.
-    eyes_shut_below: float = _number(0.25, 0, 1)
-    eyes_open_above: float = _number(0.38, 0, 1)
+    eyes_shut_below: float = _number(0.3, 0, 1)
+    eyes_open_above: float = _number(0.4, 0, 1)
     blink_min_s: float = _number(0.05, 0, 1)
     eyes_closed_s: float = _number(1.0, 0.1, 60)
 
