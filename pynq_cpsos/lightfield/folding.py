@@ -3,11 +3,15 @@
 One matrix entry multiplies a whole word, so the four lanes must share a matrix. A centred eye sees
 the four quarters of a screen as mirror images: then the lanes are the quarters, only a quarter of
 the matrix is stored, and each colour is a plane of its own. Otherwise the lanes are the colours.
+
+With an odd side, a pixel on an axis lies in two lanes, and the centre in four. A screen pixel's copies
+share its column equally. An image pixel's are divided by the root of their number, so its error counts once.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,6 +41,22 @@ class Space:
     def words(self) -> int:
         """In one plane, which is whole slices."""
         return -(-len(self.pixels) // SLICE_ROWS) * SLICE_ROWS
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """(pixels, 1): in how many lanes each pixel lies, or 1 if in none."""
+        copies = np.ones((self.pixel_count, 1), np.uint8)
+        if self.is_folded:
+            shared = self.pixels[
+                (self.pixels[:, 0] == self.pixels[:, 1]) | (self.pixels[:, 0] == self.pixels[:, 2])
+            ]
+            copies[shared, 0] = (shared == shared[:, :1]).sum(axis=1, keepdims=True)
+        return copies
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """What an image's pixels are multiplied by."""
+        return 1 / np.sqrt(self.copies, dtype=np.float32)
 
     def sources(self, channels: int) -> np.ndarray:
         """(planes, words, lanes): each lane's place in a (pixels, channels) array, or that array's size."""
@@ -82,12 +102,20 @@ def fold(projection: Projection) -> Folded:
     shape = (len(rows), LANES * len(used))
     folded = sparse.csr_matrix((kept.data, LANES * place[pixel] + mirror, kept.indptr), shape)
     columns = _quarters(used, screen_shape) if screen_shape else used[:, None]
-    return Folded(folded, Space(rows, row_count), Space(columns, column_count))
+    image, screen = Space(rows, row_count), Space(columns, column_count)
+    if image.copies.max() > 1 or screen.copies.max() > 1:
+        folded = sparse.diags(image.weights[rows[:, 0], 0], format="csr") @ folded @ _sharing(screen)
+    return Folded(folded, image, screen)
+
+
+def _sharing(screen: Space) -> Any:
+    """The matrix that replaces each lane by the mean of those that hold the same pixel."""
+    word, lane, other = np.nonzero(screen.pixels[:, :, None] == screen.pixels[:, None, :])
+    shares = np.float32(1) / screen.copies[screen.pixels[word, lane], 0]
+    return sparse.csr_matrix((shares, (LANES * word + lane, LANES * word + other)))
 
 
 def _is_mirrored(matrix: Any, image_shape: Shape, screen_shape: Shape) -> bool:
-    if any(side % 2 for side in (*image_shape, *screen_shape)):
-        return False  # a pixel on an axis would be in two lanes
     rows = _quarters(_top_left(image_shape), image_shape)
     first = matrix[rows[:, 0]]
     for mirror in range(1, LANES):
@@ -100,7 +128,7 @@ def _is_mirrored(matrix: Any, image_shape: Shape, screen_shape: Shape) -> bool:
 
 def _top_left(shape: Shape) -> np.ndarray:
     height, width = shape
-    return (np.arange(height // 2)[:, None] * width + np.arange(width // 2)).ravel()
+    return (np.arange((height + 1) // 2)[:, None] * width + np.arange((width + 1) // 2)).ravel()
 
 
 def _mirrored(pixels: np.ndarray, shape: Shape, mirror: int) -> np.ndarray:

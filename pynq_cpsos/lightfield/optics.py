@@ -142,7 +142,8 @@ class Optics:
         on_screen = pinhole + (pinhole - pupil) * self.gap_mm / self.distance_mm
         pixel = np.floor(on_screen / self.pixel_mm + screen_side / 2).astype(np.int32)
         # A ray that meets an edge exactly must fall to the same side in both halves.
-        pixel[(side + 1) // 2 :] = screen_side - 1 - pixel[: side // 2][::-1, ::-1]
+        first_half, second_half = pixel.reshape(2, -1)
+        second_half[:] = screen_side - 1 - first_half[::-1]
         return pixel
 
 
@@ -185,4 +186,6 @@ def _build(optics: Optics, image_shape: Shape, screen_shape: Shape) -> Projectio
     row_starts = np.pad(np.cumsum(lengths), (1, 0))
     shape = (height * width, screen_height * screen_width)
     matrix = sparse.csr_matrix((np.concatenate(counts), np.concatenate(columns), row_starts), shape)
-    return Projection(matrix, image_shape, screen_shape, optics.pixels_per_pinhole)
+    # The pixels lie behind the mask, so the eye sees more than a pinhole's pitch of them through each.
+    magnification = optics.pixels_per_pinhole * (1 + optics.gap_mm / optics.distance_mm)
+    return Projection(matrix, image_shape, screen_shape, magnification)

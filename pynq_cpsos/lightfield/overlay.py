@@ -97,9 +97,10 @@ class LightFieldOverlay(Overlay):
             loaded, target, colours = self._image_by_pixel(image)
             warm = None if start is None else _warm_start(start, loaded.projection, target.shape[1])
             vectors, gain = self._vectors(loaded, target.shape[1], SOLVERS[solver])
-            problem = Problem(vectors, vectors.load(vectors.image(), target), gain)
+            weights = loaded.spaces[0].weights
+            problem = Problem(vectors, vectors.load(vectors.image(), target * weights), gain)
             last, history_db, converged = minimise(problem, SOLVERS[solver], stopping, warm)
-            screen, seen = vectors.read(last.x), vectors.read(last.residual) + target
+            screen, seen = vectors.read(last.x), vectors.read(last.residual) / weights + target
         return Solution(
             screen.reshape(-1, *colours),
             seen.reshape(image.shape),
@@ -125,7 +126,8 @@ class LightFieldOverlay(Overlay):
             vectors, _ = self._vectors(loaded, values.shape[1], FISTA)
             seen = vectors.image()
             vectors.project(vectors.load(vectors.screen(), values), seen)
-            return vectors.read(seen).reshape(*(projection.image_shape or (-1,)), *colours)
+            values = vectors.read(seen) / loaded.spaces[0].weights
+            return values.reshape(*(projection.image_shape or (-1,)), *colours)
 
     def back_project(self, image: Any) -> np.ndarray:
         """The product with P's transpose: a value for each column."""
@@ -133,8 +135,8 @@ class LightFieldOverlay(Overlay):
             loaded, values, colours = self._image_by_pixel(light(image, "image", boxed=False))
             vectors, _ = self._vectors(loaded, values.shape[1], FISTA)
             screen = vectors.screen()
-            vectors.back_project(vectors.load(vectors.image(), values), screen)
-            return vectors.read(screen).reshape(-1, *colours)
+            vectors.back_project(vectors.load(vectors.image(), values * loaded.spaces[0].weights), screen)
+            return (vectors.read(screen) * loaded.spaces[1].copies).reshape(-1, *colours)
 
     def uncorrected(self, image: Any) -> np.ndarray:
         """What the eye sees when the screen simply shows `image`."""
@@ -202,7 +204,8 @@ class LightFieldOverlay(Overlay):
         vectors = Vectors(launch, words, image, screen, *loaded.tiles)
         gain = vectors.screen()
         if not kept:
-            vectors.load(gain, np.broadcast_to(loaded.projection.gain()[:, None], screen.shape))
+            steps = loaded.projection.gain()[:, None] * loaded.spaces[1].copies
+            vectors.load(gain, np.broadcast_to(steps, screen.shape))
         loaded.pool = pool
         return vectors, gain
 

@@ -45,12 +45,12 @@ class Projection:
         matrix: Any,
         image_shape: Shape | None = None,
         screen_shape: Shape | None = None,
-        pixels_per_pinhole: float | None = None,
+        magnification: float | None = None,
     ) -> None:
         self.matrix = _canonical(matrix)
         self.image_shape = _grid(image_shape, self.matrix.shape[0], "image_shape", "rows")
         self.screen_shape = _grid(screen_shape, self.matrix.shape[1], "screen_shape", "columns")
-        self.pixels_per_pinhole = pixels_per_pinhole
+        self.magnification = magnification
 
     def __repr__(self) -> str:
         rows, columns = self.matrix.shape
@@ -63,27 +63,27 @@ class Projection:
         return np.divide(curvature > 0, np.maximum(curvature, 1e-20), dtype=np.float32)
 
     def plain_screen(self, image: np.ndarray) -> np.ndarray:
-        """The screen that shows `image` as it is, enlarged about the centre, in column order."""
+        """The screen that shows `image` as it is, at the size that the eye sees it, in column order."""
         if self.screen_shape is None or image.ndim < 2:
             raise InputError(
                 "An uncorrected screen needs a 2-D image and the screen's size. Give screen_shape."
             )
         sides = list(zip(image.shape[:2], self.screen_shape, strict=True))
-        scale = self.pixels_per_pinhole or self._magnification(image.shape[1])
+        scale = self.magnification or self._fitted_magnification(image.shape[1])
         for axis, (side, pixels) in enumerate(sides):
             nearest = np.floor((np.arange(pixels) + 0.5 - pixels / 2) / scale + side / 2)
             image = image.take(nearest.astype(np.intp), axis=axis, mode="clip")
         return image.reshape(-1, *image.shape[2:])
 
-    def _magnification(self, width: int) -> float:
-        """Whole screen pixels for each image pixel, judged by where the image's middle line looks."""
+    def _fitted_magnification(self, width: int) -> float:
+        """Screen pixels for each image pixel, judged by where the image's middle line looks."""
         assert self.screen_shape is not None
         middle = self.matrix.shape[0] // width // 2 * width
         line = self.matrix[middle : middle + width].tocoo()
         if len(np.unique(line.row)) < 2:
             return self.screen_shape[1] / width
         slope = abs(np.polyfit(line.row, line.col % self.screen_shape[1], 1, w=np.sqrt(abs(line.data)))[0])
-        return round(slope) or self.screen_shape[1] / width
+        return float(slope) if slope >= 0.5 else self.screen_shape[1] / width
 
 
 def load_matrix(path: str | Path) -> Any:

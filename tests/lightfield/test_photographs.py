@@ -6,6 +6,7 @@ from scipy import sparse
 
 from pynq_cpsos import LightFieldOverlay
 from pynq_cpsos.lightfield.optics import Optics
+from pynq_cpsos.lightfield.projection import Projection
 from pynq_cpsos.video import read_intensity
 from tests.support import needs_pynq, shared_data
 
@@ -47,7 +48,10 @@ def test_defaults_come_close_to_the_best(matrix, overlay, name, solver):
     assert solution.converged
     assert 0 <= solution.screen.min() <= solution.screen.max() <= 1
     assert psnr(matrix @ solution.screen, image) > least_db
-    assert psnr(overlay.uncorrected(image), image) == pytest.approx(uncorrected_db, abs=0.06)
+    # The outside figure is for five pixels a pinhole, which the gap puts out of register with the image.
+    plain = Projection(matrix, magnification=5).plain_screen(image)
+    assert psnr(matrix @ plain, image) == pytest.approx(uncorrected_db, abs=0.06)
+    assert psnr(overlay.uncorrected(image), image) > uncorrected_db + 0.2
 
 
 @needs_pynq

@@ -41,11 +41,21 @@ def test_any_matrix(backend, seed, rows, columns, channels):
     check_products(sparse.coo_matrix(dense), backend, channels)
 
 
-@pytest.mark.parametrize(("shape", "quarters"), [((20, 34), 4), ((2, 2), 4), ((7, 10), 1)])
+@pytest.mark.parametrize(
+    ("shape", "screen"),
+    [
+        ((20, 34), None),
+        ((2, 2), None),
+        ((7, 10), None),
+        ((1, 1), None),
+        ((9, 5), (120, 101)),
+        ((4, 4), (91, 93)),
+    ],
+)
 @pytest.mark.parametrize("channels", [1, 3])
-def test_optics(backend, shape, quarters, channels):
-    projection = Optics().projection(shape)
-    assert fold(projection).image.pixels.shape[1] == quarters
+def test_optics(backend, shape, screen, channels):
+    projection = Optics().projection(shape, screen)
+    assert fold(projection).image.pixels.shape[1] == 4
     check_products(
         projection.matrix, backend, channels, image_shape=shape, screen_shape=projection.screen_shape
     )

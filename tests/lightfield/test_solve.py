@@ -202,3 +202,25 @@ def test_closed_overlay_refuses():
         overlay.solve(np.zeros((4, 4)))
     with pytest.raises(DeviceError, match="closed"):
         overlay.solve(np.zeros((4, 4)))
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_odd_sides_are_solved_as_if_the_screen_were_not_folded(overlay, solver):
+    image = np.random.default_rng(0).random((9, 11))
+    options = {"solver": solver, "max_iterations": 6}
+    folded = overlay.solve(image, **options)
+    with LightFieldOverlay(overlay.projection.matrix, backend="cpu") as shapeless:
+        whole = shapeless.solve(image.ravel(), **options)
+    assert folded.history_db == pytest.approx(whole.history_db, abs=1e-3)
+    assert folded.screen == pytest.approx(whole.screen, abs=1e-4)
+    assert folded.seen.ravel() == pytest.approx(whole.seen, abs=1e-4)
+
+
+def test_an_eye_in_focus_needs_no_correction():
+    image = np.random.default_rng(0).random((60, 100))
+    projection = Optics(dioptres=0).projection(image.shape)
+    for source in (projection, projection.matrix):
+        with LightFieldOverlay(
+            source, image_shape=image.shape, screen_shape=projection.screen_shape
+        ) as sharp:
+            assert sharp.uncorrected(image) == pytest.approx(image, abs=1e-5)
