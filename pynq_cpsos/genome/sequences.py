@@ -1,10 +1,7 @@
 """DNA from FASTA and FASTQ files or from memory, in batches of a bounded size."""
 
-import codecs
-import lzma
 import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import InputError, InputTypeError, import_extra
+from ..errors import InputError, InputTypeError
 from ..files import PathLike
+from .sequence_files import read_records
 
 # A file, {name: sequence}, or an iterable of sequences or of (name, sequence).
 Reads = PathLike | Mapping[str, str] | Iterable[str | tuple[str, str]]
@@ -24,7 +22,6 @@ BATCH_READS = 512
 
 _ENDINGS = re.compile(r"(\.(fa|fas|fasta|fna|fsa|ffn|mfa|fq|fastq|seq|dna|txt|gz|bgz|bz2|xz|zst))+$", re.I)
 _PLAINLY_DNA = re.compile(r"[ACGTN\s]{50,}", re.I)
-_BLANK_LINES_AT_THE_END = re.compile(r"final record was: '(\\[nrt]| )*'")
 
 
 class Batch(NamedTuple):
@@ -65,7 +62,7 @@ def _records(reads: Reads) -> Iterator[tuple[str, str]]:
     if isinstance(reads, str) and _PLAINLY_DNA.fullmatch(reads):
         raise InputError("A lone string names a file, but this one is DNA. Put sequences in a list.")
     if isinstance(reads, str | os.PathLike):
-        return _file_records(reads)
+        return read_records(reads)
     if not isinstance(reads, Iterable):
         raise InputTypeError(f"Expected a FASTA or FASTQ file or some sequences, not {type(reads).__name__}.")
     return (_named(*item) for item in enumerate(reads.items() if isinstance(reads, Mapping) else reads))
@@ -76,42 +73,3 @@ def _named(number: int, read: Any) -> tuple[str, str]:
     if not isinstance(sequence, str):
         raise InputTypeError(f"Sequence {name} is of type {type(sequence).__name__}. Pass text, as 'ACGT'.")
     return str(name), sequence
-
-
-def _file_records(path: PathLike) -> Iterator[tuple[str, str]]:
-    dnaio = import_extra("dnaio", "genome")
-    from xopen import xopen
-
-    try:
-        with xopen(path, "rb", threads=0) as stream:
-            yield from _parse(dnaio, stream, path)
-    except dnaio.FileFormatError as error:
-        if not _BLANK_LINES_AT_THE_END.search(str(error)):
-            raise InputError(f"{path} is cut short or malformed. {' '.join(str(error).split())}") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} holds bytes that are not text. Save it as ASCII or UTF-8.") from error
-    except (OSError, EOFError, ImportError, zlib.error, lzma.LZMAError) as error:
-        if getattr(error, "strerror", None):
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error  # type: ignore[union-attr]
-        raise InputError(f"{path} is cut short or damaged ({error}). Copy or unpack it again.") from error
-
-
-def _parse(dnaio: Any, stream: Any, path: PathLike) -> Iterator[tuple[str, str]]:
-    """The content decides the format, since files are often misnamed."""
-    head = stream.peek(1024)
-    start = head.removeprefix(codecs.BOM_UTF8).lstrip()
-    stream.read(len(head) - len(start))
-    records: Any
-    if start.startswith((b">", b"#")):
-        # Plain pairs, as dnaio's own records refuse a header that is not ASCII.
-        records = dnaio.FastaReader(stream, sequence_class=lambda header, sequence, _: (header, sequence))
-    elif start.startswith(b"@"):
-        records = ((record.name, record.sequence) for record in dnaio.FastqReader(stream))
-    elif start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise InputError(f"{path} is in UTF-16. Save it as ASCII or UTF-8.")
-    else:
-        found = f"starts with {start[:30].decode(errors='replace')!r}" if start else "is empty"
-        raise InputError(f"{path} {found}. Expected FASTA, which starts with '>', or FASTQ, with '@'.")
-    for header, sequence in records:
-        words = header.split(None, 1)
-        yield words[0] if words else "", sequence

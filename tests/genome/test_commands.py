@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from pynq_cpsos.errors import InputError
+from pynq_cpsos.genome import sequence_files
 from pynq_cpsos.genome.sequences import label_of
 from tests.support import cpsos, run_python
 
@@ -61,6 +63,10 @@ FORMS = {
     "reads.fq": fastq,
     "windows.fq": lambda reads: b"\xef\xbb\xbf" + fastq(reads).replace(b"\n", b"\r\n") + b"\r\n",
     "blank_end.fq": lambda reads: fastq(reads) + b"\n\n",
+    "many_blanks.fq": lambda reads: fastq(reads) + b" \n" * 9,
+    "spaces.fq": lambda reads: fastq(reads).replace(b"\n", b" \t\r\n"),
+    "mac.fq": lambda reads: fastq(reads).replace(b"\n", b"\r"),
+    "accents.fq": lambda reads: fastq(reads).replace(b"\tx", " µé".encode()).rstrip(),
     "misnamed.fa": fastq,
     "reads.fq.gz": lambda reads: gzip.compress(fastq(reads)),
     "gzip_inside.fa": lambda reads: gzip.compress(fasta(reads)),
@@ -76,6 +82,25 @@ def test_every_form_of_a_file_gives_the_same_result(folder, trial, name):
         result = cpsos("genome", "identify", "--db", "db", reads, "--csv", out)
         assert result.exit_code == 0, result.output
     assert Path("out.csv").read_text() == Path("plain.csv").read_text()
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r", b"  \n"])
+@pytest.mark.parametrize("block", [3, 4, 5, 7])
+def test_fastq_with_empty_reads_may_be_cut_into_blocks_anywhere(tmp_path, monkeypatch, line_end, block):
+    monkeypatch.setattr(sequence_files, "_BLOCK_BYTES", block)
+    reads = ["ACGT", "", "GG", ""]
+    (tmp_path / "r.fq").write_bytes(fastq(reads).replace(b"\n", line_end))
+    assert list(sequence_files.read_records(tmp_path / "r.fq")) == [(f"r{n}", s) for n, s in enumerate(reads)]
+
+
+@pytest.mark.parametrize("form", [fasta, fastq])
+def test_a_record_is_limited_and_a_file_is_not(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(sequence_files, "MAX_RECORD_BYTES", 300_000)
+    (tmp_path / "many").write_bytes(form(["A" * 1000] * 700))
+    (tmp_path / "one").write_bytes(form(["A" * 700_000]))
+    assert len(list(sequence_files.read_records(tmp_path / "many"))) == 700
+    with pytest.raises(InputError, match="over 300,000 bytes"):
+        list(sequence_files.read_records(tmp_path / "one"))
 
 
 def test_contigs_train_as_one_genome(folder, trial):
@@ -107,6 +132,7 @@ BAD_FILES = {
     "not text": lambda reads: b">a\n" + bytes(range(128, 256)),
     "cut short or damaged": lambda reads: gzip.compress(fasta(reads))[:-500],
     "cut short or malformed": lambda reads: fastq(reads)[:-500],
+    "unfinished download": lambda reads: fasta(reads)[:-500] + bytes(500),
     "malformed": lambda reads: fastq(reads[:3]) + b"\n" * 9 + fastq(reads[:3]),
 }
 
