@@ -93,6 +93,7 @@ def test_int8_stays_near_float32_in_a_quarter_of_the_memory(stock):
         distance = np.linalg.norm(small.predict(image, box) - exact, axis=1).mean()
         errors.append(distance / np.linalg.norm(exact[36] - exact[45]))
     assert 0 < np.mean(errors) < 0.015
+    assert small.model.basis.any(axis=2).all(), "every stage uses all the codes that the kernel reads"
     assert small.model.nbytes < stock.model.nbytes / 4
 
 
