@@ -29,7 +29,10 @@ inline int64_t accumulate(int64_t sum, int64_t term, int shift, bool to_even) {
 // The low `bits` bits, as a signed number.
 inline int64_t wrap(int64_t value, int bits) { return scale_down(scale_down(value, 64 - bits), bits - 64); }
 
-// Floats appear at the kernel's ports, and in the choice of a format or a knot.
+// The lower (0) or upper (1) of two int16 in a word.
+inline int32_t half_of(int32_t pair, int half) { return int32_t(wrap(pair >> (16 * half), 16)); }
+
+// Floats appear at the kernel's ports, in the choice of a format or a knot, and to round a paired sum.
 
 template <typename To, typename From>
 To same_bits(From value) {

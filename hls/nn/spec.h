@@ -31,8 +31,10 @@ constexpr int TABLE_SIZE = 4112;
 constexpr int INVERSE_SLOTS = 2048;
 constexpr int INVERSE_BITS = 52;
 constexpr int MANTISSA_BITS = 22;
+constexpr int MIN_EXPONENT = -60;
 constexpr int MAX_EXPONENT = 40;
 constexpr int INPUT_BITS = 60;
+constexpr int PAIRED_DENSE = 6;
 constexpr int STEP_KIND = 0;
 constexpr int STEP_SOURCE = 1;
 constexpr int STEP_WIDTH = 2;
@@ -50,11 +52,12 @@ constexpr int STEP_SUM_BITS = 13;
 constexpr int STEP_SUM_HALF = 14;
 constexpr int STEP_SUM_SHIFT = 15;
 constexpr int STEP_PRODUCT_SHIFT = 16;
-constexpr int STEP_ADDRESS = 17;
-constexpr int STEP_OFFSET = 18;
-constexpr int STEP_STAGE = 19;
-constexpr int STEP_LAST_STAGE = 20;
-constexpr int STEP_FIELDS = 21;
+constexpr int STEP_INPUT_BITS = 17;
+constexpr int STEP_ADDRESS = 18;
+constexpr int STEP_OFFSET = 19;
+constexpr int STEP_STAGE = 20;
+constexpr int STEP_LAST_STAGE = 21;
+constexpr int STEP_FIELDS = 22;
 
 }  // namespace spec
 

@@ -234,17 +234,17 @@ private:
         REQUIRE(kind == STORE || step_[STEP_OFFSET] + step_[STEP_WIDTH] <= MAX_VALUES);
         exponent_ = step_[STEP_EXPONENT];
         peak_ = overflows_ = 0;
+        float peak = 0;
         if (kind == LOAD) {
             automatic() ? load_automatic(constants, in) : load_hls4ml(in);
         } else {
             source_offset_ = steps_[source][STEP_OFFSET];
             source_width_ = steps_[source][STEP_WIDTH];
             source_exponent_ = exponents_[source];
-            if (kind != SOFTMAX && kind != STORE) {
-                choose_format(float(peaks_[source]) * single_power(source_exponent_));
-            }
+            peak = float(peaks_[source]) * single_power(source_exponent_);
+            if (kind != SOFTMAX && kind != STORE) choose_format(peak);
         }
-        if (kind == DENSE) dense(constants);
+        if (kind == DENSE || kind == PAIRED_DENSE) dense(constants, kind == PAIRED_DENSE, peak);
         if (kind == PIECEWISE) piecewise(constants);
         if (kind == LOOKUP) lookup(constants);
         if (kind == SOFTMAX) softmax(constants);
@@ -293,36 +293,47 @@ private:
     }
 
     // PANEL multipliers each take one input a cycle, in the inputs' order, which decides ties.
-    void dense(const Constants* constants) {
+    // A paired layer sums its products exactly, and then scales each sum as if it were one input.
+    void dense(const Constants* constants, bool paired, float peak) {
+        const int header = 1 + paired, rows = (source_width_ + paired) >> paired;
+        const int unit = clamp((magnitude_bits(peak) >> 23) - 126 - step_[STEP_INPUT_BITS], MIN_EXPONENT, 127);
+        const int shift = (paired ? unit : source_exponent_) + step_[STEP_FACTOR_EXPONENT] - exponent_;
         for (int panel = 0; panel < panels_in(step_[STEP_WIDTH]); ++panel) {
 #pragma HLS loop_tripcount max=MAX_WIDTH/PANEL
-            const int start = panel * (source_width_ + 1);
-            const Panel biases = chip_[fetch(constants, start, 1)];
+            const int start = panel * (header + rows), top = fetch(constants, start, header);
+            const Panel biases = chip_[top], factors = chip_[top + paired];
             int64_t sums[PANEL];
 #pragma HLS array_partition variable=sums type=complete dim=1
             for (int lane = 0; lane < PANEL; ++lane) {
 #pragma HLS unroll
-                sums[lane] = from_bias(biases.v[lane]);
+                sums[lane] = paired ? 0 : from_bias(biases.v[lane]);
             }
             for (int first = 0; first < source_width_; first += SPILL_PANELS) {
 #pragma HLS loop_tripcount max=MAX_WIDTH/SPILL_PANELS
                 const int count = clamp(source_width_ - first, 0, SPILL_PANELS);
-                const int place = fetch(constants, start + 1 + first, count);
+                const int place = fetch(constants, start + header + (first >> paired), (count + paired) >> paired);
                 for (int i = 0; i < count; ++i) {
 #pragma HLS pipeline II=1
 #pragma HLS loop_tripcount max=SPILL_PANELS
-                    const Panel weights = chip_[place + i];
-                    const int32_t x = input(first + i);
+                    const Panel weights = chip_[place + (i >> paired)];
+                    const int32_t whole = input(first + i);
+                    const int32_t x = paired ? int32_t(accumulate(0, whole, source_exponent_ - unit, true)) : whole;
                     for (int lane = 0; lane < PANEL; ++lane) {
 #pragma HLS unroll
-                        sums[lane] = add_product(sums[lane], x, weights.v[lane]);
+                        const int32_t weight = paired ? half_of(weights.v[lane], i % 2) : weights.v[lane];
+                        sums[lane] = accumulate(sums[lane], int64_t(x) * weight, paired ? 0 : shift, automatic());
                     }
                 }
             }
             for (int lane = 0; lane < lanes_in(panel); ++lane) {
 #pragma HLS pipeline II=1
 #pragma HLS loop_tripcount max=PANEL
-                finish(panel * PANEL + lane, sums[lane]);
+                int64_t sum = sums[lane];
+                if (paired) {
+                    const int64_t rounded = int32_t(float(int32_t(sum)));  // to 24 bits, as the CPU's lanes do
+                    sum = accumulate(from_bias(biases.v[lane]), rounded * factors.v[lane], shift, true);
+                }
+                finish(panel * PANEL + lane, sum);
             }
         }
     }

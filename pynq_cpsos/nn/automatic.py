@@ -4,6 +4,7 @@ Each sample gets its own binary point at each layer, from its largest input to t
 layer's largest possible gain. So no calibration data is needed, and no sample affects another.
 Values within a vector share that point, so each is also scaled by a fixed power of two that follows
 its effect on the outputs. That keeps a feature near 1e-3 alive beside one near 1e5.
+Wide dense layers multiply in 16 bits, which is twice as fast.
 """
 
 import math
@@ -27,14 +28,29 @@ MAX_CONSTANT_EXPONENT = 20  # keeps the CPU kernel's float32 sums finite
 ROUNDING_MARGIN = 1.01  # rounding 4,096 products and their weights adds under 0.2% of the range
 LEAST_REACH = 2.0 ** (spec.MIN_EXPONENT + MANTISSA_BITS - 1)
 USUAL_SPREAD_BITS = 3  # effects this near the median are noise of the estimate, and are left unscaled
+LEAST_PAIRED_INPUTS = {"input": 128, "dense": 32}  # by where they come from; fewer gain little speed
+MAX_PAIRED_BIAS = 16
 
 
 def compile_network(outputs: Sequence[Layer]) -> Program:
     nodes = nodes_for(outputs, fold_affine=True)
     _centre_input(nodes)
     scale_bits = _scale_bits(nodes)
-    lowered = [_lower(node, scale_bits[node.source], scale_bits[i]) for i, node in enumerate(nodes)]
+    lowered = [
+        _lower(node, scale_bits[node.source], scale_bits[i], paired=_suits_16_bits(nodes, node))
+        for i, node in enumerate(nodes)
+    ]
     return Program(nodes, *assemble(nodes, lowered), spec.AUTOMATIC)
+
+
+def _suits_16_bits(nodes: list[Node], node: Node) -> bool:
+    """Not where large terms may cancel: beside a large bias, or in a few raw features of any size."""
+    if node.kind != "dense" or np.abs(node.parameters["bias"]).max() > MAX_PAIRED_BIAS:
+        return False
+    origin = nodes[node.source]
+    while origin.kind not in ("input", "dense"):
+        origin = nodes[origin.source]
+    return nodes[node.source].width >= LEAST_PAIRED_INPUTS[origin.kind]
 
 
 def _centre_input(nodes: list[Node]) -> None:
@@ -82,7 +98,7 @@ def _output_effect(node: Node) -> Reals:
     return np.divide(1, size, out=np.zeros(node.width), where=size > 0)
 
 
-def _lower(node: Node, bits_in: Reals, bits_out: Reals) -> tuple[Step, Integers]:
+def _lower(node: Node, bits_in: Reals, bits_out: Reals, *, paired: bool) -> tuple[Step, Integers]:
     scale_in, scale_out = 2**bits_in, 2**bits_out
     if node.kind == "input":
         step = Step(spec.LOAD, 0, node.width, gain=_float_bits(1), reach=_float_bits(LEAST_REACH))
@@ -92,6 +108,8 @@ def _lower(node: Node, bits_in: Reals, bits_out: Reals) -> tuple[Step, Integers]
     if node.kind == "dense":
         weights = node.parameters["weights"] * scale_out / scale_in[:, None]
         bias = node.parameters["bias"] * scale_out
+        if paired:
+            return _paired_dense(node, weights, bias)
         step = _step(spec.DENSE, node, weights, bias)
         return step, panels(_round(bias, step.bias_exponent), _round(weights, step.factor_exponent))
     if pieces := node.piecewise():
@@ -116,6 +134,22 @@ def _lower(node: Node, bits_in: Reals, bits_out: Reals) -> tuple[Step, Integers]
     step = _step(spec.LOOKUP, node, slope, entries)
     step = step._replace(slope=_round(slope, step.factor_exponent).item())
     return step, table(_round(entries, step.bias_exponent))
+
+
+def _paired_dense(node: Node, weights: Reals, bias: Reals) -> tuple[Step, Integers]:
+    """16-bit operands. Inputs and a column's sum of |weights| share 31 bits, so that an int32 cannot wrap."""
+    inputs = len(weights)
+    input_bits = min(14, (34 - _bits(inputs - 1)) // 2)  # about equal errors from inputs and weights
+    largest_total = 2 ** (31 - input_bits) - inputs  # less room to round each weight up
+    units = np.maximum(np.abs(weights).sum(axis=0) / largest_total, np.abs(weights).max(axis=0) / 32767)
+    exponent = max(_bits(units.max()) - MANTISSA_BITS, spec.MIN_EXPONENT)
+    factors = np.maximum(np.ceil(units * 2.0**-exponent), 1)
+    shorts = _round(weights / factors, exponent)
+    step = _step(spec.PAIRED_DENSE, node, shorts * factors * 2.0**exponent, bias)
+    shorts = np.pad(shorts, ((0, inputs % 2), (0, 0)))
+    return step._replace(factor_exponent=exponent, input_bits=input_bits), panels(
+        _round(bias, step.bias_exponent), factors, (shorts[0::2] & 0xFFFF) | (shorts[1::2] << 16)
+    )
 
 
 def _step(kind: int, node: Node, factors: Reals, biases: Reals) -> Step:

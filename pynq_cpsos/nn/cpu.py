@@ -5,6 +5,7 @@ A float between 2**23 and 2**24 has a last bit worth 1. So a sum that starts fro
 every product, and to even for automatic formats. That is one instruction for a register of products,
 where integer lanes need four or five, and the sum does not wrap, so overflows can be counted. Vectors
 are kept as floats that hold their fixed-point values exactly. Formats too wide for float32 use float64.
+Only the wide dense layers of automatic formats use integer lanes, where 16-bit products are cheaper still.
 
 Lanes are samples, so formats and softmax need no work across lanes.
 """
@@ -24,16 +25,15 @@ from .. import lanes
 from ..jit import compiled
 from ..lanes import Memory, Variable, Vector, fused_multiply_add, loop, maximum, minimum, when, where
 from . import spec
+from .cpu_dense import GROUPS, Dense, PairedDense
 from .spec import PANEL, Step
 
-# A dense layer keeps GROUPS registers of samples times COLUMNS results in three quarters of the registers.
-GROUPS, COLUMNS = 3, lanes.REGISTER_COUNT // 4
 MAX_BLOCK = GROUPS * lanes.width(np.float32)
 FIELDS = len(Step._fields)
 KIND, WIDTH, OFFSET = map(Step._fields.index, ("kind", "width", "offset"))
 
 
-class _Layer:
+class TracedLayer:
     """Traces one step over a block of samples. A vector is stored as [column][sample of the block]."""
 
     def __init__(
@@ -118,31 +118,39 @@ class _Layer:
             for column in loop(0, self.step.width):
                 self.write(row, column, result(column), peak)
 
-    def each_value(self, function: Callable[[Vector, Vector, Vector], Vector]) -> None:
+    def write_sums(self, row: Vector, function: Callable[[Vector, Vector, Vector], Vector]) -> None:
         """Write function(x, column, anchor), a sum that began at the anchor."""
-        for row in self.groups():
-            anchor = self.anchor(row)
-            with self.peak(row) as peak:
-                for column in loop(0, self.step.width):
-                    self.write(row, column, function(self.read(row, column), column, anchor) - anchor, peak)
+        anchor = self.anchor(row)
+        self.write_each(row, lambda column: function(self.read(row, column), column, anchor) - anchor)
 
-    def look_up(self, indices: Vector, count: int) -> Vector:
-        """`count` constants from each index on. Plain loads beat AVX-512's gather."""
-        return lanes.concatenate([self.constants.load(indices[lane], count) for lane in range(self.lanes)])
-
-    def entry(self, x: Vector, origin: int) -> Vector:
-        """The table at x. `origin` is the slot of zero in hls4ml's tables."""
+    def slot(self, x: Vector, origin: int) -> tuple[Vector, Vector | int]:
+        """x's place in a table, and how far it is towards the next. hls4ml's zero is at `origin`."""
         if not self.automatic:
             cells = x * self.power(self.step.cell_bits)
             slot = lanes.floor(cells) - lanes.floor(-cells) + origin
-            return self.look_up(minimum(maximum(slot, 0), spec.TABLE_SLOTS - 1).astype(np.int32), 1)
+            return minimum(maximum(slot, 0), spec.TABLE_SLOTS - 1).astype(np.int32), 0
         # Above those of 1.0, the bits of a float are its octave, its knot, and the way to the next knot.
         position = minimum(_magnitude(abs(x) + 1) - (127 << 23), (spec.OCTAVES << 23) - 1)
         knot = (position >> (23 - spec.KNOT_BITS)) + (x < 0).astype(np.int32) * spec.KNOTS
-        blend = (position >> (23 - spec.KNOT_BITS - spec.BLEND_BITS)) & ((1 << spec.BLEND_BITS) - 1)
-        both = self.look_up(knot, 2)
-        low, high = both[0::2], both[1::2]
-        return low + ((high - low) * blend >> spec.BLEND_BITS)
+        return knot, (position >> (23 - spec.KNOT_BITS - spec.BLEND_BITS)) & ((1 << spec.BLEND_BITS) - 1)
+
+    def table_at(self, x: Callable[[Vector], Vector], origin: int) -> Callable[[Vector], Vector]:
+        """The table at x(column), by column. One loop of plain copies beats gathers and moving lanes."""
+        count, size = 1 + self.automatic, self.step.width * self.lanes
+        slots = self.spare.view(np.int32)
+        entries = slots.at(size)
+        for column in loop(0, self.step.width):
+            slots.store(column * self.lanes, self.slot(x(column), origin)[0])
+        for first in loop(0, size, self.lanes):
+            for i in (first + lane for lane in range(self.lanes)):
+                entries.store(i * count, self.constants.load(slots[i], count))
+
+        def entry(column: Vector) -> Vector:
+            found = entries.load(column * self.lanes * count, self.lanes * count)
+            low, high = found[0::count], found[count - 1 :: count]
+            return low + ((high - low) * self.slot(x(column), origin)[1] >> spec.BLEND_BITS)
+
+        return entry
 
     # Steps
 
@@ -188,73 +196,6 @@ class _Layer:
                         row, functools.reduce(maximum, map(_magnitude, square), self.peaks.load(row))
                     )
 
-    def dense(self) -> None:
-        anchors = lanes.scratch(self.block, self.real)
-        for row in self.groups():
-            anchors.store(row, self.anchor(row))
-        few = max(1, self.lanes // 4)
-        with when(self.rows <= few):
-            self.dense_by_row(anchors, few)
-        with when(self.rows > few):
-            self.dense_by_tile(anchors)
-
-    def dense_by_row(self, anchors: Memory, most_rows: int) -> None:
-        """So few samples would leave most lanes idle, so here the lanes are a panel's results."""
-        width = (self.step.width + PANEL - 1) & -PANEL
-        together = 1 + self.lanes // 8  # panels, so that sums do not wait for each other
-        for first in loop(0, width, together * PANEL):
-            columns = [minimum(first + panel * PANEL, width - PANEL) for panel in range(together)]
-            panels = [self.constants.at(column * (self.inputs + 1)) for column in columns]
-            for row in loop(0, self.rows):
-                sums = [Variable(self.bias(panel.load(0, PANEL)) + anchors[row]) for panel in panels]
-                for i in loop(0, self.inputs):
-                    x = self.source[i * self.block + row] * self.power(self.step.factor_exponent)
-                    for panel, running in zip(panels, sums, strict=True):
-                        weights = panel.load((i + 1) * PANEL, PANEL).astype(self.real)
-                        running.value = fused_multiply_add(weights, x, running.value)
-                for column, running in zip(columns, sums, strict=True):
-                    self.spare.store(row * width + column, running.value - anchors[row])
-
-        def across_rows(column: Vector) -> Vector:
-            results = [self.spare[minimum(self.rows - 1, row) * width + column] for row in range(most_rows)]
-            return lanes.concatenate(results + results[:1] * (self.lanes - most_rows))
-
-        self.write_each(lanes.full(0, np.int64, 1), across_rows)
-
-    def dense_by_tile(self, anchors: Memory) -> None:
-        full_block = self.rows > self.block - self.lanes
-        for first in loop(0, self.step.width, PANEL):
-            panel = self.constants.at(first * (self.inputs + 1))
-            for i in loop(0, self.inputs):
-                for start in range(0, PANEL, COLUMNS):
-                    weights = self.factor(panel.load((i + 1) * PANEL + start, COLUMNS))
-                    self.spare.store(start * self.inputs + i * COLUMNS, weights)
-            for part in loop(0, minimum(self.step.width - first, PANEL), COLUMNS):
-                tile = anchors, panel.at(part), self.spare.at(part * self.inputs), first + part
-                with when(full_block):
-                    self.tile([lanes.full(group * self.lanes, np.int64, 1) for group in range(GROUPS)], *tile)
-                with when(~full_block):
-                    for row in self.groups():
-                        self.tile([row], *tile)
-
-    def tile(
-        self, rows: list[Vector], anchors: Memory, biases: Memory, weights: Memory, column: Vector
-    ) -> None:
-        """COLUMNS results for each register of samples. Past the layer's width, weights and biases are 0."""
-        sums = [[Variable(anchors.load(row) + self.bias(biases[j])) for j in range(COLUMNS)] for row in rows]
-        for i in loop(0, self.inputs):
-            biases.prefetch((self.inputs + 2 + i) * PANEL)  # the next panel, which may be out of cache
-            inputs = [self.read(row, i) for row in rows]
-            for j in range(COLUMNS):
-                weight = weights[i * COLUMNS + j]
-                for x, row_sums in zip(inputs, sums, strict=True):
-                    row_sums[j].value = fused_multiply_add(x, weight, row_sums[j].value)
-        for row, row_sums in zip(rows, sums, strict=True):
-            anchor = anchors.load(row)
-            with self.peak(row) as peak:
-                for j, running in enumerate(row_sums):
-                    self.write(row, column + j, running.value - anchor, peak)
-
     def piecewise(self, x: Vector, column: Vector, anchor: Vector) -> Vector:
         panel = self.column_of_panel(column, rows=3)
         factor = where(
@@ -265,9 +206,14 @@ class _Layer:
         low, high = where(clipped, anchor, 0), where(clipped, anchor + self.bias(self.step.ceiling), np.inf)
         return minimum(maximum(running, low), high)
 
-    def lookup(self, x: Vector, _column: Vector, anchor: Vector) -> Vector:
-        running = anchor + self.bias(self.entry(x, spec.TABLE_SLOTS // 2))
-        return fused_multiply_add(maximum(x, 0), self.factor(self.step.slope), running)
+    def lookup(self, row: Vector) -> None:
+        entry = self.table_at(functools.partial(self.read, row), spec.TABLE_SLOTS // 2)
+
+        def running(x: Vector, column: Vector, anchor: Vector) -> Vector:
+            curve = anchor + self.bias(entry(column))
+            return fused_multiply_add(maximum(x, 0), self.factor(self.step.slope), curve)
+
+        self.write_sums(row, running)
 
     def softmax(self) -> None:
         step, exponentials = self.step, self.spare.view(np.int32)
@@ -277,14 +223,17 @@ class _Layer:
             largest = Variable(lanes.full(-np.inf, self.real))
             for column in loop(0, step.width):
                 largest.value = maximum(largest.value, self.read(row, column))
-            total = Variable(lanes.full(0, np.int64, self.lanes))
+
+            def distance(column: Vector, row: Vector = row, largest: Vector = largest.value) -> Vector:
+                return largest - self.read(row, column)
+
+            entry, total = self.table_at(distance, 0), Variable(lanes.full(0, np.int64, self.lanes))
             for column in loop(0, step.width):
-                distance = largest.value - self.read(row, column)
-                exponential = self.entry(distance, 0)
+                exponential = entry(column)
                 exponentials.store(column * self.lanes, exponential)
                 total.value += exponential.astype(np.int64)
                 if not self.automatic:
-                    self.count(self.overflows, row, distance >= wrapping_distance)
+                    self.count(self.overflows, row, distance(column) >= wrapping_distance)
             inverse = self.inverse(row, total.value).astype(np.int64)
             with self.peak(row) as peak:
                 for column in loop(0, step.width):
@@ -302,7 +251,7 @@ class _Layer:
         self.count(self.overflows, row, wrapped != total)
         slot = ((wrapped + self.step.sum_half) >> self.step.sum_shift) + spec.INVERSE_SLOTS // 2
         slot = minimum(maximum(slot, 0), spec.INVERSE_SLOTS - 1)
-        return self.look_up(slot.astype(np.int32) + spec.TABLE_SIZE, 1)
+        return self.constants.gather(slot.astype(np.int32) + spec.TABLE_SIZE)
 
     def store(self, results: Memory, outputs: Vector) -> None:
         def value(row: Vector, column: Vector) -> Vector:
@@ -354,7 +303,7 @@ def _trace(
     with contextlib.nullcontext() if automatic else lanes.rounding_down():
         for first in loop(0, rows, block):
             for index in loop(0, step_count):
-                layer = _Layer(
+                layer = TracedLayer(
                     automatic, bits, steps, index, constants, room, peaks, minimum(rows - first, block)
                 )
                 for row in layer.groups():
@@ -363,11 +312,16 @@ def _trace(
                 with when(kind == spec.LOAD):
                     layer.load(samples.at(first * inputs), (rows - first - block) * inputs < PANEL)
                 with when(kind == spec.DENSE):
-                    layer.dense()
+                    Dense(layer).run()
+                if automatic:
+                    with when(kind == spec.PAIRED_DENSE):
+                        PairedDense(layer).run()
                 with when(kind == spec.PIECEWISE):
-                    layer.each_value(layer.piecewise)
+                    for row in layer.groups():
+                        layer.write_sums(row, layer.piecewise)
                 with when(kind == spec.LOOKUP):
-                    layer.each_value(layer.lookup)
+                    for row in layer.groups():
+                        layer.lookup(row)
                 with when(kind == spec.SOFTMAX):
                     layer.softmax()
                 with when(kind == spec.STORE):

@@ -27,6 +27,7 @@ PIECEWISE = 2  # for each panel: biases, factors above the threshold, factors up
 LOOKUP = 3  # a table; the result is its entry plus `slope` times the input's positive part
 SOFTMAX = 4  # a table of exp(-distance from the maximum); for hls4ml, then a table of inverse sums
 STORE = 5  # for each output, the power of two that scales it
+PAIRED_DENSE = 6  # for each panel: biases, factors for the sums, then a row of two int16 for each two inputs
 
 # hls4ml's tables have a slot for each edge between cells and one for each cell, so that one index rule,
 # floor(t) + ceil(t), serves however a back end rounds. Ours have 128 knots in each of 16 octaves of
@@ -71,6 +72,7 @@ class Step(NamedTuple):
     sum_half: int = 0  # the inverse table's index is (sum + sum_half) >> sum_shift
     sum_shift: int = 0
     product_shift: int = 0  # a softmax result is (exponential * inverse) >> product_shift
+    input_bits: int = 0  # PAIRED_DENSE first rounds its inputs to integers up to 2**input_bits
     address: int = 0  # of its constants
     offset: int = 0  # of its result among a stage's values; for STORE, the first column of the results
     stage: int = 0
@@ -80,7 +82,7 @@ class Step(NamedTuple):
 _SHARED_WITH_HLS = """
     MAX_STEPS MAX_WIDTH MAX_VALUES MAX_ROWS STAGES RESIDENT_CONSTANTS PANEL AUTOMATIC HLS4ML_DOUBLE UNUSABLE
     COUNTS LOAD DENSE PIECEWISE LOOKUP SOFTMAX STORE TABLE_SLOTS KNOT_BITS OCTAVES KNOTS BLEND_BITS TABLE_SIZE
-    INVERSE_SLOTS INVERSE_BITS MANTISSA_BITS MAX_EXPONENT INPUT_BITS
+    INVERSE_SLOTS INVERSE_BITS MANTISSA_BITS MIN_EXPONENT MAX_EXPONENT INPUT_BITS PAIRED_DENSE
 """
 
 KERNEL = Kernel(

@@ -19,7 +19,7 @@ HOT_LOOPS = {
     "ert": [("cpu.predict_trees", "fadd"), ("cpu.predict_trees", "saddw")],
     "genome": [("cpu.", "fabd")],
     "lightfield": [("cpu.light_field", "fmla")],
-    "nn": [("cpu._automatic", "fmla")],
+    "nn": [("cpu._automatic", "fmla"), ("cpu._automatic", "smlal")],
     "ntt": [("cpu.ntt_multiplier_256_15", "sqrdmulh")],
 }
 

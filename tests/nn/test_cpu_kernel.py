@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pynq_cpsos.nn import automatic, spec
 from pynq_cpsos.nn.network import Layer
 from pynq_cpsos.nn.overlay import StreamingNetOverlay
 from tests.nn.definitions import KINDS, dense_in_integers, in_float, random_dense
@@ -72,4 +73,17 @@ def test_automatic_formats_follow_samples_of_any_size(rows, width, decade, seed)
     net, expected = on_cpu(layer), in_float(layer, x)
     found = net.predict(x)
     assert (np.abs(found - expected) <= 3e-4 * np.abs(expected).max(axis=1, keepdims=True)).all()
+    np.testing.assert_array_equal(net.predict(x[-1]), found[-1], "a sample depends on no other")
+
+
+@settings(max_examples=10, deadline=None)
+@given(st.integers(1, 60), st.integers(128, 300), st.integers(1, 40), st.integers(0, 2**16))
+def test_a_wide_layer_multiplies_in_16_bits_and_stays_near_float(rows, inputs, outputs, seed):
+    random = np.random.default_rng(seed)
+    layer = random_dense(random, Layer.input(inputs), outputs)
+    assert automatic.compile_network([layer]).steps[1, 0] == spec.PAIRED_DENSE
+    x = (random.normal(size=(rows, inputs)) * 10 ** random.uniform(0, 9, (rows, 1))).astype(np.float32)
+    net = on_cpu(layer)
+    found = net.predict(x)
+    assert (np.abs(found - in_float(layer, x)) <= 2e-3 * x.std(axis=1, keepdims=True)).all()
     np.testing.assert_array_equal(net.predict(x[-1]), found[-1], "a sample depends on no other")

@@ -83,20 +83,27 @@ def test_the_default_keeps_the_digit_model_s_accuracy(backend):
     expected = in_float(read_keras(shared_data("streaming") / f"{MODELS[2]}.json")[0], vectors["x"])
     with net:
         found = net.predict(vectors["x"])
-    assert np.abs(found - expected).max() < 5e-4
+    assert np.abs(found - expected).max() < 1e-3
     ours, floats = (np.mean(y.argmax(axis=1) == vectors["label"]) for y in (found, expected))
     assert ours == floats == 0.986
     assert np.mean(vectors["y_vitis"].argmax(axis=1) == vectors["label"]) == 0.86
 
 
 @pytest.mark.parametrize("backend", CPU_AND_EMU)
-def test_the_default_holds_the_worst_case_sum(backend):
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], spec.MAX_WIDTH)
-    layer = Layer.input(len(signs)).dense(np.outer(signs, [1, -1]) * 0.999, [4000, -4000])
-    x = np.outer(np.geomspace(0.5, 2, 17), signs)
+@pytest.mark.parametrize(("inputs", "bias"), [(spec.MAX_WIDTH, 4000), (spec.MAX_WIDTH, 0), (129, 0)])
+def test_the_default_holds_the_worst_case_sum(inputs, bias, backend):
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], inputs)
+    layer = Layer.input(inputs).dense(np.outer(signs, [1, -1]) * 0.999, [bias, -bias])
+    x = np.outer([*np.geomspace(0.5, 2, 17), 1 - 2.0**-20], signs)  # the last rounds up to a power of two
     with StreamingNetOverlay(layer, backend=backend) as net:
-        np.testing.assert_allclose(net.predict(x), in_float(layer, x), rtol=1e-3)
+        np.testing.assert_allclose(net.predict(x), in_float(layer, x), rtol=2e-3)
         assert not net.overflows
+
+
+def test_a_wide_layer_whose_bias_cancels_the_mean_keeps_its_low_bits():
+    weights = np.random.default_rng(0).normal(size=(128, 32)) / 128**0.5
+    layer, x = Layer.input(128).dense(weights, -100 * weights.sum(axis=0)), samples(100, 128) + 100
+    assert np.abs(StreamingNetOverlay(layer, backend="cpu").predict(x) - in_float(layer, x)).max() < 0.01
 
 
 @pytest.mark.parametrize("normalised_first", [True, False])
@@ -128,7 +135,7 @@ def test_the_default_loses_little_over_the_deepest_network():
     x = samples(20, 32)
     expected = in_float(layer, x)
     assert (
-        np.abs(StreamingNetOverlay(layer, backend="cpu").predict(x) - expected).max() < 1e-3 * expected.std()
+        np.abs(StreamingNetOverlay(layer, backend="cpu").predict(x) - expected).max() < 1e-2 * expected.std()
     )
 
 
@@ -171,6 +178,17 @@ def test_hls_and_cpu_give_the_same_bits_on_any_tree_of_layers(seed, precision, r
     # Whole numbers make ties, and zeros make the least format.
     x[::3], x[1::7] = np.rint(x[::3]), 0
     assert_same_on_both(outputs, precision, x, "quartus" if quartus and precision != "auto" else "vitis")
+
+
+@needs_pynq
+@settings(max_examples=25, deadline=None)
+@given(st.integers(0, 2**16), st.integers(128, 1100), st.integers(32, 90), st.integers(1, 60))
+def test_hls_and_cpu_give_the_same_bits_in_16_bit_layers(seed, inputs, hidden, rows):
+    random = np.random.default_rng(seed)
+    first = random_dense(random, Layer.input(inputs), hidden, gain=10 ** random.uniform(-12, 3))
+    x = samples(rows, inputs) * 10 ** random.uniform(-20, 9, (rows, 1)).astype(np.float32)
+    x[::3], x[1::7] = np.rint(8 * samples(len(x[::3]), inputs)), 0
+    assert_same_on_both([first, random_dense(random, first.activation("relu"), 17)], "auto", x)
 
 
 @needs_pynq
