@@ -11,6 +11,8 @@ import click
 
 from pynq_cpsos import options
 
+_USUAL_GAMMA = 2.2
+
 
 def _size(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
@@ -56,9 +58,7 @@ def _length(flag: str, name: str, text: str) -> Any:
 @click.option(
     "--gamma",
     type=click.FloatRange(0.2, 5),
-    default=1.0,
-    show_default=True,
-    help="The panel's response: light = value ** gamma.",
+    help="The panel's response: light = value ** gamma. [default: 2.2, or 1 with --matrix]",
 )
 @click.option("--solver", type=click.Choice(["fista", "lbfgs"]), default="fista", show_default=True)
 @click.option("--tolerance", "tolerance_db", type=float, metavar="DB", help="PSNR to forgo. [default: 0.25]")
@@ -74,7 +74,7 @@ def lightfield(
     size: tuple[int, int] | None,
     screen: tuple[int, int] | None,
     grey: bool,
-    gamma: float,
+    gamma: float | None,
     tables: bool,
     backend: str,
     xclbin: Path | None,
@@ -97,6 +97,8 @@ def lightfield(
 
     job = None
     if source is not None and out is not None:
+        # The optics mix light, not pixel values. A user's own matrix is applied as it stands.
+        gamma = gamma or (1.0 if matrix else _USUAL_GAMMA)
         job = media.Job(source, out, preview, grey=grey, gamma=gamma)
         job.check_outputs(other_inputs=[matrix, xclbin])
     projection = load_matrix(matrix) if matrix else Optics(**given)

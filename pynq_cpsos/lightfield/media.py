@@ -18,7 +18,7 @@ from pynq_cpsos.lightfield.overlay import LightFieldOverlay
 from pynq_cpsos.lightfield.pictures import letterbox, side_by_side, to_light, to_picture
 from pynq_cpsos.lightfield.projection import Shape
 from pynq_cpsos.lightfield.solution import Solution
-from pynq_cpsos.lightfield.solvers import psnr_db
+from pynq_cpsos.lightfield.solvers import ENOUGH_DB, psnr_db
 from pynq_cpsos.video import cv2
 
 LARGEST_DEFAULT_SCREEN = (2160, 3840)
@@ -128,7 +128,7 @@ class Job:
     ) -> tuple[np.ndarray, np.ndarray, Solution]:
         """The screen, the preview and the solution, with the figures added to the report."""
         image = to_light(picture, self._gamma)
-        solution = overlay.solve(image, **solving)
+        solution = overlay.solve(image, enough_db=_enough_db(picture, self._gamma), **solving)
         screen = to_picture(solution.screen_image, self._gamma)
         views = overlay.uncorrected(image), overlay.project(to_light(screen, self._gamma))
         before, after = (psnr_db(cv2.norm(view, image, cv2.NORM_L2SQR) / image.size) for view in views)
@@ -145,3 +145,9 @@ class Job:
         report.uncorrected_db += before
         report.corrected_db += after
         return screen, side_by_side(panels), solution
+
+
+def _enough_db(picture: np.ndarray, gamma: float) -> float:
+    """In a dark picture, a small error of light is many grey levels."""
+    level = max(float(picture.mean()), 1) / 255
+    return ENOUGH_DB - 20 * math.log10(min(gamma * level ** (gamma - 1), 1))

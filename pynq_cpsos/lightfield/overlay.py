@@ -16,7 +16,7 @@ from pynq_cpsos.lightfield.lbfgs import HISTORY, LBFGS
 from pynq_cpsos.lightfield.optics import Optics
 from pynq_cpsos.lightfield.projection import Projection, Shape, check_shape
 from pynq_cpsos.lightfield.solution import Solution
-from pynq_cpsos.lightfield.solvers import FISTA, Method, Problem, Stopping, minimise
+from pynq_cpsos.lightfield.solvers import ENOUGH_DB, FISTA, Method, Problem, Stopping, minimise
 from pynq_cpsos.lightfield.spec import KERNEL, LANES
 from pynq_cpsos.lightfield.storage import store
 from pynq_cpsos.lightfield.tables import Tables, paper_tables
@@ -81,10 +81,10 @@ class LightFieldOverlay(Overlay):
         start: Solution | np.ndarray | None = None,
         solver: str = "fista",
         tolerance_db: float = 0.25,
-        enough_db: float = 50.0,
+        enough_db: float = ENOUGH_DB,
         max_iterations: int = 500,
     ) -> Solution:
-        """Prefilter a grey or colour image: floats in [0, 1], uint8 or uint16.
+        """Prefilter a grey or colour image: floats in [0, 1], uint8 or uint16, in proportion to light.
 
         The search stops when about `tolerance_db` is left to gain, or at a PSNR of `enough_db`.
         `start` is an earlier solution or screen, used if it is closer than a fresh start.

@@ -14,6 +14,7 @@ from pynq_cpsos.lightfield.vectors import Vector, Vectors
 
 # `gain` makes the curvature at most 1. With momentum near 1, steps stay stable up to 4/3 of that.
 _FISTA_STEP = 1.3
+ENOUGH_DB = 50.0  # an RMS error of under one level in 255
 _MIN_WINDOW = 6
 _MAX_PSNR_DB = 150.0  # float32 cannot tell more
 

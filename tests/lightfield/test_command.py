@@ -36,7 +36,7 @@ def reported_db(result):
     return [float(number) for number in re.findall(r"([0-9.]+) dB", result.output)]
 
 
-def seen_db(screen, picture, optics=None, gamma=1):
+def seen_db(screen, picture, optics=None, gamma=2.2):
     matrix = (optics or Optics()).projection(picture.shape[:2], screen.shape[:2]).matrix
     seen = matrix @ (screen.reshape(matrix.shape[1], -1) / 255) ** gamma
     return -10 * np.log10(np.mean((seen.reshape(picture.shape) - (picture / 255) ** gamma) ** 2))
@@ -45,13 +45,13 @@ def seen_db(screen, picture, optics=None, gamma=1):
 @pytest.mark.parametrize(
     ("options", "optics", "gamma"),
     [
-        ("", None, 1),
-        ("--solver lbfgs --gamma 2.2", None, 2.2),
-        ("--dioptres -6 --distance 300 --pupil 3", Optics(dioptres=-6, distance_mm=300, pupil_mm=3), 1),
+        ("", None, 2.2),
+        ("--solver lbfgs --gamma 1", None, 1),
+        ("--dioptres -6 --distance 300 --pupil 3", Optics(dioptres=-6, distance_mm=300, pupil_mm=3), 2.2),
         (
             "--focus 400 --pixel-pitch .06 --pinhole-pitch .4 --gap 6",
             Optics(None, 400, 250, 4.5, 0.06, 0.4, 6),
-            1,
+            2.2,
         ),
     ],
 )
@@ -62,6 +62,12 @@ def test_picture(options, optics, gamma):
     panels = np.array_split(read("screen_preview.png")[24:].astype(float), 3, axis=1)
     image, before, after = (cv2.resize(panel, (36, 24), interpolation=cv2.INTER_AREA) for panel in panels)
     assert abs(after - image).mean() < abs(before - image).mean()
+
+
+def test_a_dark_picture_is_corrected_as_well_as_a_bright_one():
+    cv2.imwrite("dark.png", CHART // 10)
+    bright, dark = (np.subtract(*reported_db(run(f"{name} -o s.png"))) for name in ("in.png", "dark.png"))
+    assert dark > bright - 0.5
 
 
 def test_grey_stays_grey():
@@ -92,7 +98,7 @@ def test_matrix_file_gives_what_its_optics_give():
     sparse.save_npz("p.npz", Optics().projection((24, 36)).matrix)
     assert "--size" in run("in.png -o a.png --matrix p.npz").output
     from_file = run("in.png -o a.png --matrix p.npz --size 36x24 --screen 240x180")
-    assert reported_db(from_file) == reported_db(run("in.png -o b.png"))
+    assert reported_db(from_file) == reported_db(run("in.png -o b.png --gamma 1"))
     np.testing.assert_array_equal(read("a.png"), read("b.png"))
 
 
