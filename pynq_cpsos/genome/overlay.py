@@ -3,7 +3,6 @@
 import operator
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -37,8 +36,7 @@ class SOMOverlay(Overlay):
 
     def __init__(self, backend: str = "auto", xclbin: PathLike | None = None, **limits: Any) -> None:
         super().__init__(spec.KERNEL, backend, xclbin, **limits)
-        threads = self.limits.threads or numba.config.NUMBA_NUM_THREADS
-        self.cores: int = threads if self.variant == "cpu" else spec.CORES
+        self.cores: int = self.limits.thread_count if self.variant == "cpu" else spec.CORES
 
     def train(
         self,
