@@ -1,4 +1,4 @@
-"""NIST's ACVP cases for ML-DSA, through dilithium-py as examples/ml_dsa.py sets it up."""
+"""NIST's ACVP cases for ML-DSA, through dilithium-py as docs/ml_dsa.py sets it up."""
 
 import json
 import runpy
@@ -9,7 +9,7 @@ from tests.ntt.definitions import BACKENDS, open_overlay
 from tests.support import ROOT, run_python, shared_data
 
 library = pytest.importorskip("dilithium_py.ml_dsa")
-EXAMPLE = ROOT / "examples" / "ml_dsa.py"
+EXAMPLE = ROOT / "docs" / "ml_dsa.py"
 ml_dsa_on = runpy.run_path(EXAMPLE)["ml_dsa_on"]
 
 
