@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +18,6 @@ if TYPE_CHECKING:
     from pynq_cpsos.dsm.app.worker import Options
 
 DEFAULT_RESULTS = "cpsos-results"
-_INTERRUPTED = 130  # the shell's exit code for Ctrl-C
 _PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -105,6 +101,7 @@ def _watch_one(
     from pynq_cpsos.dsm.app.watch import watch
     from pynq_cpsos.dsm.app.window import Window, require_screen
     from pynq_cpsos.video import VideoReader, cv2
+    from pynq_cpsos.video.endings import INTERRUPTED, on_request_to_end
 
     cv2.setNumThreads(1)  # the other cores are better spent on decoding and encoding
     stop = threading.Event()
@@ -114,7 +111,7 @@ def _watch_one(
         with (
             options.monitor() as monitor,
             tqdm(total=video.frame_count, unit=" frames", leave=False, disable=as_json or None) as bar,
-            _on_request_to_end(stop.set),
+            on_request_to_end(stop.set),
         ):
             summary = watch(
                 video,
@@ -134,7 +131,7 @@ def _watch_one(
     except BrokenPipeError:  # the reader has left, and Python would complain of it at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if stop.is_set() and summary.stopped_early:
-        sys.exit(_INTERRUPTED)
+        sys.exit(INTERRUPTED)
 
 
 def _watch_many(
@@ -151,6 +148,7 @@ def _watch_many(
 
     from pynq_cpsos.dsm.app.batch import SUMMARY_NAME, Batch
     from pynq_cpsos.dsm.app.worker import Failure
+    from pynq_cpsos.video.endings import INTERRUPTED, on_request_to_end
 
     batch = Batch(
         inputs, folder, options, marked="video" in save, reports="report" in save, events=events, again=again
@@ -162,18 +160,16 @@ def _watch_many(
             bar.write(f"Failed: {outcome.result.reason}", sys.stderr)
         bar.update()
 
-    def interrupt() -> None:
-        raise KeyboardInterrupt
-
+    tqdm.monitor_interval = 0  # no thread of its own, so that the workers can be forked
     try:
         with (
             tqdm(total=total, initial=skipped, unit=" videos", leave=False, disable=None) as bar,
-            _on_request_to_end(interrupt),
+            on_request_to_end(),
         ):
             batch.run(jobs, scheduler, advance)
     except KeyboardInterrupt:
         click.echo("Stopped. Run the same command to go on from here.", err=True)
-        sys.exit(_INTERRUPTED)
+        sys.exit(INTERRUPTED)
     failed = sum(isinstance(outcome.result, Failure) for outcome in batch.outcomes.values())
     click.echo(
         f"{total - skipped - failed} done, {skipped} skipped as finished, {failed} failed. "
@@ -181,21 +177,6 @@ def _watch_many(
     )
     if failed:
         sys.exit(1)
-
-
-@contextmanager
-def _on_request_to_end(action: Callable[[], None]) -> Iterator[None]:
-    """Ctrl-C, `kill` and a closed terminal lead to `action`, unless ignored, as under nohup."""
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    before = {number: signal.getsignal(number) for number in numbers}
-    for number in numbers:
-        if before[number] is not signal.SIG_IGN:
-            signal.signal(number, lambda *_: action())
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 COMMANDS = [dsm]

@@ -19,12 +19,15 @@ from pynq_cpsos.files import PathLike
 from pynq_cpsos.video.containers import ends_blank, is_cut_short
 from pynq_cpsos.video.opencv import cv2, opencv_name
 
-VIDEO_SUFFIXES = frozenset(
-    {".3gp", ".asf", ".avi", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg"}
-    | {".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv"}
+_BARE_STREAMS = frozenset({".264", ".265", ".h264", ".h265", ".hevc", ".m2v", ".mjpeg", ".mjpg"})
+VIDEO_SUFFIXES = (
+    _BARE_STREAMS
+    | {".3g2", ".3gp", ".asf", ".avi", ".dav", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4"}
+    | {".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
 )
 MAX_FRAME_PIXELS = 8192 * 4320
 _USUAL_FPS = 30.0  # for a source that states no rate
+_NEARLY_SQUARE = 0.02  # scaling to even sides leaves pixels off square by less than this
 _QUEUE_BYTES = 12 << 20
 _PACKETS_PAST_FAILURE = (300, 200_000)  # from more than lie between two key frames, to two hours
 _CAMERA_SILENCE_S = 12.0  # OpenCV's own V4L2 wait is 10 s
@@ -33,7 +36,9 @@ _CAMERA_SILENCE_S = 12.0  # OpenCV's own V4L2 wait is 10 s
 class Frame(NamedTuple):
     number: int  # from 0; a camera's dropped frames are not counted
     time_s: float  # from the first frame, strictly rising
-    image: np.ndarray  # (height, width, 3) uint8 BGR, upright; the consumer may keep it or draw on it
+    image: (
+        np.ndarray
+    )  # (height, width, 3) uint8 BGR, as a player shows it; the consumer may keep or change it
 
 
 def camera_number(source: PathLike | int) -> int | None:
@@ -72,6 +77,7 @@ class VideoReader:
 
         self._inline = threads == 0 and not self.is_camera
         self._fixed_rate = fps is not None
+        self._stretch = (1.0, 1.0) if self.is_camera else _stretch(self._capture)
         self._ready: deque[tuple[float, np.ndarray]] = deque()
         self._changed = threading.Condition()
         self._over = False
@@ -145,6 +151,9 @@ class VideoReader:
     def _read(self) -> np.ndarray | None:
         started = time.perf_counter()
         found, image = self._capture.read()
+        if found and self._stretch != (1, 1):
+            size = np.maximum(np.rint(np.multiply(image.shape[1::-1], self._stretch)), 1)
+            image = cv2.resize(image, size.astype(int).tolist())
         self.decode_seconds += time.perf_counter() - started
         return image if found else None
 
@@ -205,13 +214,21 @@ def _open_camera(number: int) -> cv2.VideoCapture:
     return capture
 
 
+def _stretch(capture: cv2.VideoCapture) -> tuple[float, float]:
+    """The scales across and down that make pixels square. Recorders often store half the width."""
+    wide, high = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
+    ratio = wide / high if wide > 0 and high > 0 and abs(wide / high - 1) > _NEARLY_SQUARE else 1.0
+    return (1.0, ratio) if capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180 else (ratio, 1.0)
+
+
 def _open_file(path: Path, threads: int | None) -> cv2.VideoCapture:
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a regular file. Name a video file or a camera number.")
         if path.stat().st_size == 0:
             raise InputError(f"{path} is empty. Copy or record it again.")
-        if is_cut_short(path):
+        # FFmpeg would gather all of a bare stream's unfilled end in memory, as one frame.
+        if is_cut_short(path) or (path.suffix.lower() in _BARE_STREAMS and ends_blank(path)):
             raise InputError(f"{path} is damaged: it stops before its end. {_REPAIR}")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the name.") from error
@@ -223,6 +240,7 @@ def _open_file(path: Path, threads: int | None) -> cv2.VideoCapture:
     if not capture.isOpened() or capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
         raise InputError(f"{path} is not a video, or is damaged. {_CONVERT}")
     width, height = capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
+    width *= max(_stretch(capture))
     if width * height > MAX_FRAME_PIXELS:
         raise InputError(f"{path} is {width:.0f}x{height:.0f}, and the limit is 8192x4320. Scale it down.")
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # off by default in OpenCV 4.11

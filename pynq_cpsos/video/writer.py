@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import shutil
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -88,7 +89,7 @@ class VideoWriter:
             self._encoder.write(image)
             self._frame_count += 1
             if self._frame_count % _FRAMES_PER_SPACE_CHECK == 0 and not shutil.disk_usage(self._scratch).free:
-                raise self._no_space()
+                self._no_space()
         self.encode_seconds += time.perf_counter() - started
 
     def _open(self, image: np.ndarray) -> None:
@@ -114,9 +115,9 @@ class VideoWriter:
         frame_count = written.get(cv2.CAP_PROP_FRAME_COUNT)
         written.release()
         if abs(frame_count - self._frame_count) > 1 or frame_count < 1 or is_cut_short(self._scratch):
-            raise self._no_space()
+            self._no_space()
 
-    def _no_space(self) -> InputError:
-        return InputError(
+    def _no_space(self) -> NoReturn:
+        raise InputError(
             f"Cannot write {self.path}: the disk is full. Free some space or choose another place."
-        )
+        ) from OSError(errno.ENOSPC, "No space left on device")

@@ -1,6 +1,5 @@
 import itertools
 import shutil
-import socket
 import subprocess
 import time
 
@@ -8,16 +7,6 @@ import pytest
 
 from pynq_cpsos.dsm.app import synthetic
 from pynq_cpsos.video import VideoWriter, cv2
-
-
-@pytest.fixture(scope="module", autouse=True)
-def offline():
-    """Downloads, of child processes too, go to a port of ours that refuses them."""
-    with socket.socket() as deaf, pytest.MonkeyPatch.context() as patch:
-        deaf.bind(("127.0.0.1", 0))
-        patch.setenv("https_proxy", f"http://127.0.0.1:{deaf.getsockname()[1]}")
-        patch.setenv("no_proxy", "127.0.0.1,localhost")
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -5,11 +5,13 @@ import signal
 import subprocess
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from pynq_cpsos.dsm.app import synthetic
+from pynq_cpsos.dsm.app.summary import Summary
 from pynq_cpsos.video import VideoReader, read_image
 from tests.support import CPU_AND_EMU, cpsos, run_python, shared_data
 from tests.video.helpers import DSM, hear_ctrl_c, table
@@ -111,6 +113,21 @@ def test_a_camera_that_goes_away_leaves_its_outputs(camera, opening, ffmpeg, tmp
     [event] = table(tmp_path / "e.csv")
     assert event["event"] == "no_face"
     assert frame_count(ffmpeg, tmp_path / "out.mp4") == pytest.approx(25 * float(event["end_s"]) + 1, abs=1)
+
+
+def test_a_cameras_video_that_fills_the_disk_does_not_cost_the_events(camera, opening, tmp_path, monkeypatch):
+    def write_if_there_is_room(summary, path):
+        assert not list(tmp_path.iterdir()), "the video still fills the disk"
+        write_events(summary, path)
+
+    write_events = Summary.write_events
+    monkeypatch.setattr(Summary, "write_events", write_if_there_is_room)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    camera.plug_in([np.zeros_like(opening[0])] * 2000, fps=50)
+    outputs = ["--events", tmp_path / "e.csv", "--out", tmp_path / "o.mp4", "--report", tmp_path / "r.png"]
+    result = cpsos("dsm", 0, *outputs)
+    assert (result.exit_code, "disk is full" in result.output) == (1, True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["e.csv", "r.png"]
 
 
 def test_ctrl_c_is_a_cameras_normal_end(camera, opening, tmp_path):

@@ -1,6 +1,7 @@
 import json
 import multiprocessing
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -14,7 +15,7 @@ import pytest
 from pynq_cpsos.dsm.app import cluster
 from pynq_cpsos.dsm.app.batch import Batch
 from pynq_cpsos.dsm.app.results import find_videos
-from pynq_cpsos.dsm.app.worker import Failure, Options
+from pynq_cpsos.dsm.app.worker import DISK_FULL, Failure, Options
 from pynq_cpsos.dsm.settings import Settings
 from pynq_cpsos.errors import InputError, UnavailableError
 from pynq_cpsos.video import VideoWriter
@@ -151,6 +152,19 @@ def test_a_fault_of_the_set_up_is_told_once(fleet):
     assert contents(fleet / "out") == earlier
 
 
+def test_a_full_disk_stops_the_batch_at_once(fleet, monkeypatch):
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python would keep what the limit cuts short
+    command = [*DSM, fleet / "videos", "--results", fleet / "new", "--save", "video", "--jobs", "1"]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=little_room)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1] == f"Error: {DISK_FULL}"
+    assert "Failed" not in done.stderr
+    assert not list((fleet / "new").iterdir())
+
+
 def wait_for_a_half_written_video(folder, is_over):
     while not list(folder.glob(".work-*/.*part*")):
         assert not is_over()
@@ -192,6 +206,15 @@ def test_ctrl_c_keeps_what_is_finished_and_leaves_no_scraps(fleet, opening):
     assert [row["status"] for row in table(fleet / "out/summary.csv")] == ["ok", "ok", "ok", "not run"]
     assert due(fleet) == ["long.mp4"]
     assert not list((fleet / "out").glob(".*"))
+
+
+@pytest.mark.slow
+def test_workers_do_not_outlive_a_killed_command(fleet):
+    command = [*DSM, fleet / "videos", "--results", fleet / "new", "--save", "video", "--jobs", "2"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        wait_for_a_half_written_video(fleet / "new", lambda: process.poll() is not None)
+        process.kill()
+        assert process.communicate(timeout=120)[0] == b""  # it ends when the last worker lets go of the pipe
 
 
 @pytest.mark.slow

@@ -58,15 +58,32 @@ def test_joined_recordings_never_go_back_in_time(ffmpeg, film, tmp_path):
     assert times == pytest.approx(np.arange(120) / 30, abs=0.002)
 
 
-@pytest.mark.parametrize("quarter_turns", [1, 2, 3])
-def test_a_turned_phone_is_shown_as_ffmpeg_shows_it(ffmpeg, film, tmp_path, quarter_turns):
+def turn(film, quarter_turns, path):
     # The track header's matrix, which FFmpeg's versions set through different options.
     cosine, sine = [(1, 0), (0, 1), (-1, 0), (0, -1)][quarter_turns]
     matrix = np.array([cosine << 16, sine << 16, 0, -sine << 16, cosine << 16], ">i4").tobytes()
     data = bytearray(film.read_bytes())
     start = data.index(b"tkhd") + 44
     data[start : start + 20] = matrix
-    (tmp_path / "turned.mp4").write_bytes(data)
+    path.write_bytes(data)
+    return path
+
+
+@pytest.mark.parametrize("quarter_turns", [0, 1])
+@pytest.mark.parametrize("stored", ["80:120", "320:120"])
+def test_pixels_that_are_not_square_are_made_so(ffmpeg, film, tmp_path, stored, quarter_turns):
+    ffmpeg("-i", film, "-frames", 2, "-vf", f"scale={stored}", "-movflags", "+faststart", tmp_path / "a.mp4")
+    image, square = (
+        read_all(turn(path, quarter_turns, tmp_path / "turned.mp4"))[0].image
+        for path in (tmp_path / "a.mp4", film)
+    )
+    assert image.shape == square.shape
+    assert np.abs(image.astype(int) - square).mean() < 10
+
+
+@pytest.mark.parametrize("quarter_turns", [1, 2, 3])
+def test_a_turned_phone_is_shown_as_ffmpeg_shows_it(ffmpeg, film, tmp_path, quarter_turns):
+    turn(film, quarter_turns, tmp_path / "turned.mp4")
     raw = ffmpeg("-i", tmp_path / "turned.mp4", "-frames", 1, "-f", "rawvideo", "-pix_fmt", "bgr24", "-")
     image = read_all(tmp_path / "turned.mp4")[0].image
     assert image.shape == ((160, 120, 3) if quarter_turns % 2 else (120, 160, 3))
@@ -81,6 +98,13 @@ def test_a_file_cut_short_is_refused_at_once(ffmpeg, film, tmp_path, suffix):
     os.truncate(path, path.stat().st_size * 3 // 4)
     with pytest.raises(InputError, match=r"cut\..* stops before its end"):
         VideoReader(path)
+
+
+def test_a_bare_stream_that_was_never_filled_is_refused_at_once(ffmpeg, film, tmp_path):
+    ffmpeg("-i", film, "-c", "copy", tmp_path / "a.h264")
+    os.truncate(tmp_path / "a.h264", 1 << 26)
+    with pytest.raises(InputError, match="stops before its end"):
+        VideoReader(tmp_path / "a.h264")
 
 
 def test_sound_files_that_only_look_short_are_read(ffmpeg, film, tmp_path):

@@ -13,10 +13,11 @@ from pynq_cpsos.dsm.app.cluster import run_on_cluster
 from pynq_cpsos.dsm.app.processes import run_in_processes
 from pynq_cpsos.dsm.app.results import EVENTS, MARKED, RECEIPT, REPORT, Slot, find_videos, recipe_of
 from pynq_cpsos.dsm.app.summary import EVENT_COLUMNS, Summary, write_csv
-from pynq_cpsos.dsm.app.worker import Failure, Options, Task
+from pynq_cpsos.dsm.app.worker import DISK_FULL, Failure, Options, Task
 from pynq_cpsos.dsm.state import Alert, EventKind
 from pynq_cpsos.errors import InputError
 from pynq_cpsos.files import PathLike, check_outputs, spreadsheet_text
+from pynq_cpsos.video.endings import is_disk_full
 
 SUMMARY_NAME = "summary.csv"
 _COUNTED = (*EventKind, *Alert)
@@ -104,6 +105,8 @@ class Batch:
             try:
                 self._slots[task.video].save(result, self._recipe, made)
             except (InputError, OSError) as error:
+                if is_disk_full(error):
+                    raise InputError(DISK_FULL) from error
                 result = Failure(f"The results of {task.video} were not saved. {error}")
         self.outcomes[task.video] = self.outcomes[task.video]._replace(result=result)
         return self.outcomes[task.video]

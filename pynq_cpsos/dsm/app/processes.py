@@ -7,6 +7,8 @@ import dataclasses
 import logging
 import multiprocessing
 import signal
+import sys
+import threading
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -17,6 +19,7 @@ from pynq_cpsos.dsm.app.summary import Summary
 from pynq_cpsos.dsm.app.worker import Failure, Options, Task, examine
 from pynq_cpsos.errors import CpsosError
 from pynq_cpsos.video import cv2
+from pynq_cpsos.video.endings import ENDING_SIGNALS
 
 
 def run_in_processes(
@@ -80,12 +83,19 @@ class _Worker:
         return process.exitcode
 
     def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")
+        # A fork is spared a third of the start-up, but is safe only while no other thread may hold a lock.
+        forking = sys.platform == "linux" and threading.active_count() == 1
+        context = multiprocessing.get_context("fork") if forking else multiprocessing.get_context("spawn")
+        if forking:
+            cv2.setNumThreads(1)  # ends OpenCV's own
+        else:
+            resource_tracker.ensure_running()  # its start would lift the mask
         self.connection, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, *self._arguments), daemon=True)
-        # The worker inherits this mask, so Ctrl-C reaches only us. The tracker's start would lift it.
-        resource_tracker.ensure_running()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        process = context.Process(
+            target=_serve, args=(theirs, self.connection, *self._arguments), daemon=True
+        )
+        # The worker inherits this mask, so Ctrl-C and a closed terminal reach only us.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
         try:
             process.start()
             self._process = process
@@ -94,7 +104,12 @@ class _Worker:
             theirs.close()
 
 
-def _serve(connection: Connection, options: Options, threads: int, quiet: bool) -> None:
+def _serve(
+    connection: Connection, parents_end: Connection, options: Options, threads: int, quiet: bool
+) -> None:
+    parents_end.close()  # or we would outlive a parent that is killed
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     cv2.setNumThreads(1)
     if quiet:  # every worker would give the same notices
         logging.disable(logging.WARNING)

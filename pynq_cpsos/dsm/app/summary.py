@@ -135,6 +135,6 @@ def write_csv(path: PathLike, columns: Sequence[str], rows: Iterable[Sequence[ob
         replacing(path) as scratch,
         scratch.open("w", newline="", encoding="utf-8", errors="replace") as file,
     ):
-        table = csv.writer(file)
+        table = csv.writer(file, lineterminator="\n")
         table.writerow(columns)
         table.writerows(rows)

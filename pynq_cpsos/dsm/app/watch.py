@@ -103,12 +103,16 @@ def watch(
         summary.wall_seconds = time.perf_counter() - started
         cut_off = monitor.finish()
         summary.events = sorted([*summary.events, *cut_off], key=lambda event: event.start_frame)
-        if events is not None:
-            summary.write_events(events)
-        if lines:
-            with suppress(BrokenPipeError):
-                lines.finish(cut_off)
+        try:
+            stack.close()  # first, since a video that filled the disk makes room for the rest as it goes
+        except CpsosError as error:
+            failure = failure or error
 
+    if events is not None:
+        summary.write_events(events)
+    if lines:
+        with suppress(BrokenPipeError):
+            lines.finish(cut_off)
     summary.dropped_frames = video.dropped
     summary.stage_seconds = {"decode": video.decode_seconds, **monitor.stage_seconds}
     if painter:

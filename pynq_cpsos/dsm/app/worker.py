@@ -11,9 +11,12 @@ from pynq_cpsos.dsm.app.watch import watch
 from pynq_cpsos.dsm.settings import Settings
 from pynq_cpsos.errors import DeviceError, InputError
 from pynq_cpsos.video import VideoReader
+from pynq_cpsos.video.endings import is_disk_full
 
 if TYPE_CHECKING:
     from pynq_cpsos.dsm.monitor import DriverMonitor
+
+DISK_FULL = "The results' disk is full. Free some space, and run the same command to go on from here."
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ def examine(task: Task, monitor: DriverMonitor, fps: float | None, decode_thread
     try:
         return watch(VideoReader(task.video, fps, decode_threads), monitor, out=task.out, report=task.report)
     except InputError as error:
+        if is_disk_full(error):
+            raise InputError(DISK_FULL) from error
         return Failure(str(error))
     except DeviceError:
         raise
