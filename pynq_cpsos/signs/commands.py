@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import csv
+import math
+import os
+import sys
+import threading
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -109,40 +113,77 @@ def read(
 
     A picture gives its best sign. A video or sequence gives each sign once, after its frames have voted.
     """
-    from pynq_cpsos.signs.overlay import SignOverlay
-    from pynq_cpsos.signs.sources import find_sources, marked_paths, read_source
+    from tqdm import tqdm
 
+    from pynq_cpsos.signs.overlay import SignOverlay
+    from pynq_cpsos.signs.sources import check_table_name, find_sources, marked_paths, read_source
+    from pynq_cpsos.video.endings import INTERRUPTED, is_disk_full, on_request_to_end
+
+    if fps is not None and math.isnan(fps):
+        raise click.BadParameter("nan is not a rate.", param_hint="--fps")
     sources = find_sources(inputs, sequence)
     marked = marked_paths(sources, out) if out else [None] * len(sources)
     rows: list[list[object]] = []
-    failures = 0
-    with SignOverlay(bank, backend, region=region, xclbin=xclbin) as overlay:
+    failures, stop = 0, threading.Event()
+
+    def say(line: str, err: bool = False) -> None:
+        file = sys.stderr if err or str(table).startswith("/dev/") else sys.stdout
+        try:
+            with tqdm.external_write_mode(file):
+                click.echo(line, file)
+        except OSError as error:  # `| head` or a closed terminal must not cost the CSV
+            if is_disk_full(error):
+                raise
+            os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+            if not (table or out):
+                stop.set()
+
+    with (
+        SignOverlay(bank, backend, region=region, xclbin=xclbin) as overlay,
+        tqdm(unit=" frames", leave=False, disable=None) as bar,
+        on_request_to_end(stop.set),
+    ):
         if out and marked != [out]:
-            out.mkdir(exist_ok=True)
+            _make_folder(out)
         check_outputs([table, *marked], [bank, *(file for source in sources for file in source.files)])
+        check_table_name(table)
         for source, copy in zip(sources, marked, strict=True):
-            name, found = click.format_filename(source.name), []
+            name, found, is_camera = click.format_filename(source.name), [], source.kind == "camera"
             try:
-                for sign in read_source(overlay, source, fps, copy):
-                    when = "" if source.kind == "still" else f", {sign.start_s:.1f} to {sign.end_s:.1f} s"
-                    click.echo(f"{name}: {sign.speed} {overlay.bank.unit}{when}")
+                for sign in read_source(overlay, source, fps, copy, stop, bar.update):
                     found.append([spreadsheet_text(name), sign.speed, *_details(sign)])
+                    when = "" if source.kind == "still" else f", {sign.start_s:.1f} to {sign.end_s:.1f} s"
+                    say(f"{name}: {sign.speed} {overlay.bank.unit}{when}")
             except (InputError, DeviceError) as error:
-                click.echo(f"Error: {error}", err=True)
+                if is_disk_full(error) and not is_camera:
+                    raise
+                say(f"Error: {error}", err=True)
                 failures += 1
+                rows += found if is_camera else []
             else:
                 if not found:
-                    click.echo(f"{name}: no sign")
-                    found.append([spreadsheet_text(name), 0, *[""] * len(DETAILS)])
-            rows += found
+                    say(f"{name}: no sign")
+                rows += found or [[spreadsheet_text(name), 0, *[""] * len(DETAILS)]]
+            if stop.is_set():
+                break
     if table and rows:
         with replacing(table) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
             all_rows: list[list] = [["file", "speed", *DETAILS], *rows]
             csv.writer(file, lineterminator="\n").writerows(row if details else row[:2] for row in all_rows)
+    if stop.is_set() and not is_camera:
+        say(f"Stopped at {name}. The results are complete up to there.", err=True)
+        raise SystemExit(INTERRUPTED)
     if failures:
         if len(sources) > 1:
             click.echo(f"{failures} of {len(sources)} inputs failed.", err=True)
         raise SystemExit(1)
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
 
 
 def _details(sign: Sighting) -> list[object]:

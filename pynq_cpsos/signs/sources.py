@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pynq_cpsos.errors import InputError
+from pynq_cpsos.errors import CpsosError, InputError
 from pynq_cpsos.signs.overlay import USUAL_FPS, SignOverlay
 from pynq_cpsos.signs.results import Sighting
 from pynq_cpsos.signs.voting import Vote
@@ -96,19 +97,35 @@ def marked_paths(sources: list[Source], out: Path) -> list[Path]:
     return paths
 
 
+def check_table_name(table: Path | None) -> None:
+    """`--csv *.jpg` would otherwise put a table in the place of the first picture."""
+    if table and table.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
+        raise InputError(f"--csv is a table, but {table} is named like a picture or video. End it with .csv.")
+
+
 def read_source(
-    overlay: SignOverlay, source: Source, fps: float | None, marked: Path | None
+    overlay: SignOverlay,
+    source: Source,
+    fps: float | None,
+    marked: Path | None,
+    stop: threading.Event,
+    progress: Callable[[], object],
 ) -> Iterator[Sighting]:
-    """A still's best sign, or each sign of a drive as the vote settles it. Ctrl-C ends a camera's drive."""
+    """A still's best sign, or each sign of a drive as the vote settles it. `stop` ends a drive early.
+
+    A camera's drive cannot be repeated, so when it fails its results are completed before the error comes.
+    """
     if source.kind == "still":
         reading = overlay.read(read_image(source.files[0], grey=marked is None))
         if marked:
             write_image(marked, reading.marked())
+        progress()
         yield from (
             Sighting(sign.speed, 0, 0, 0.0, 0.0, 1, sign.score, sign.box) for sign in reading.signs[:1]
         )
         return
     vote = Vote()
+    failure: CpsosError | None = None
     with ExitStack() as stack:
         if source.kind == "sequence":
             rate = fps or USUAL_FPS
@@ -120,13 +137,20 @@ def read_source(
             video = stack.enter_context(VideoReader(source.files[0] if source.files else source.given, fps))
             frames, rate = (frame for frame in video), video.fps
         writer = stack.enter_context(VideoWriter(marked, rate)) if marked else None
+        number = -1
         try:
             for number, time_s, image in frames:
                 reading = overlay.read(image)
-                if writer:
-                    writer.write(reading.marked(), time_s)
                 yield from vote.add(reading.signs, number, time_s)
-        except KeyboardInterrupt:
-            if source.kind != "camera":
+                if writer:
+                    writer.write(reading.marked(), time_s if source.kind == "camera" else None)
+                progress()
+                if stop.is_set():
+                    break
+        except CpsosError as error:
+            if source.kind != "camera" or number < 0:
                 raise
-    yield from vote.finish()
+            failure = error
+        yield from vote.finish()
+    if failure:
+        raise failure

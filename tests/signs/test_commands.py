@@ -1,14 +1,16 @@
 import csv
 import json
 import shutil
+import signal
 
 import pytest
 
+from pynq_cpsos.errors import DeviceError
 from pynq_cpsos.signs import sources
 from pynq_cpsos.signs.bank import DRAWN_FOLDER
 from pynq_cpsos.signs.scenes import drive
 from pynq_cpsos.video import VideoReader, VideoWriter, read_image, write_image
-from tests.support import cpsos
+from tests.support import cpsos, run_python
 
 SHAPE = (128, 224)
 
@@ -74,19 +76,63 @@ def test_equal_names_keep_their_folders(work):
     assert len(list(work.glob("marked/*"))) == 2
 
 
-def test_ctrl_c_ends_a_camera_and_keeps_its_results(work, monkeypatch):
-    class Camera(VideoReader):
+def end_drives(monkeypatch, ending):
+    """Any video or camera shows the first sign of drive.mp4, and then `ending` is called."""
+
+    class Ended(VideoReader):
         def __init__(self, source, fps):
-            assert source == "0"
             super().__init__("drive.mp4")
 
         def __iter__(self):
-            yield from super().__iter__()
-            raise KeyboardInterrupt
+            for frame in super().__iter__():
+                if frame.number == 5:
+                    ending()
+                yield frame
 
-    monkeypatch.setattr(sources, "VideoReader", Camera)
-    assert read("0", "--out", "marked")[1:] == [["camera0", "50"], ["camera0", "80"]]
-    assert (work / "marked/camera0.mp4").is_file()
+    monkeypatch.setattr(sources, "VideoReader", Ended)
+
+
+def unplug():
+    raise DeviceError("No more frames come from camera 0.")
+
+
+def kill():
+    signal.raise_signal(signal.SIGTERM)
+
+
+@pytest.mark.parametrize(
+    ("given", "ending", "status"), [("0", kill, 0), ("0", unplug, 1), ("drive.mp4", kill, 130)]
+)
+def test_a_drive_that_ends_early_keeps_its_results(work, monkeypatch, given, ending, status):
+    end_drives(monkeypatch, ending)
+    assert [row[1] for row in read(given, "--out", "marked.mp4", status=status)] == ["speed", "50"]
+    with VideoReader("marked.mp4") as video:
+        assert len(list(video)) in (5, 6)
+
+
+def test_a_damaged_drive_gives_no_rows(work):
+    (work / "frames/11.png").write_bytes(b"")
+    assert read("frames", "drive.mp4", "--sequence", "--fps", 1, status=1)[1:] == [
+        ["drive.mp4", "50"],
+        ["drive.mp4", "80"],
+    ]
+
+
+def test_a_full_disk_stops_the_run_and_keeps_the_earlier_table(work):
+    (work / "out.csv").write_text("earlier\n")
+    (work / "marked").mkdir()
+    (work / "marked/a.png").symlink_to("/dev/full")
+    assert read("stills", "--out", "marked", status=1) == [["earlier"]]
+    assert not (work / "marked/b.JPG").exists()
+
+
+def test_a_table_on_standard_output_has_it_to_itself(work):
+    command = ["-c", "from pynq_cpsos.cli import main; main()", "signs", "read", "stills/a.png"]
+    assert run_python(*command, "--csv", "/dev/stdout", cwd=work) == "file,speed\na.png,30\n"
+
+
+def test_a_rate_that_is_no_number(work):
+    assert "not a rate" in cpsos("signs", "read", "frames", "--sequence", "--fps", "nan").output
 
 
 def test_a_bad_file_does_not_stop_the_rest(work):
@@ -102,6 +148,8 @@ def test_a_bad_file_does_not_stop_the_rest(work):
         ("read stills/notes.txt --csv old.csv", "not a picture"),
         ("read stills --out stills", "would overwrite"),
         ("read stills --csv stills/a.png", "would overwrite"),
+        ("read --csv stills/a.png stills/b.JPG", "named like a picture"),
+        ("read stills --out old.csv/marked", "Cannot make the folder"),
         ("read drive.mp4 --out drive.mp4", "would overwrite"),
         ("read drive.mp4 --out marked.png", "as a video"),
         ("read stills --out marked.png", "Give --out a folder"),
