@@ -54,7 +54,7 @@ class MouthModel(NamedTuple):
 def mouth_opening(model: MouthModel, fit: Fit, yaw: float) -> float:
     """The gap between the lips over the mouth's width, which a smile or a laugh keeps low.
 
-    It is the mean of three estimates that fail on different faces: trees can settle on one lip and call it a
+    It blends three estimates that fail on different faces: trees can settle on one lip and call it a
     shut mouth, edges are never exact, and the 68 points are exact only from the front.
     """
     patch = standardise(MOUTH.cut(fit, mouth_centre(fit)))
@@ -63,7 +63,7 @@ def mouth_opening(model: MouthModel, fit: Fit, yaw: float) -> float:
     trees = _gap_over_width(model.trees(patch, _HIGH_BOX)[:4], _MOUTH_PX_PER_AXIS)
     if max(stock, edges, trees) > PLAINLY_SHUT:  # worth a second look
         trees = (trees + _gap_over_width(model.trees(patch[:, ::-1], _LOW_BOX)[:4], _MOUTH_PX_PER_AXIS)) / 2
-    share = 0.4 - 0.1 * min(abs(yaw) / 35, 1)
+    share = 0.5 - 0.12 * min(abs(yaw) / 35, 1)
     opening = max(share * stock + (1 - share) * (trees + edges) / 2, 0.0)
     # A laugh pulls the corners apart, to about 1.9 axes; a yawn leaves them at 1.25.
     return opening / max(float(abs(fit.points[64] - fit.points[60])) / (1.5 * abs(fit.axis) or 1), 1)

@@ -1,4 +1,4 @@
-"""Real people, none of whom the shipped models were trained on."""
+"""Clips of real people, which the shipped models were not trained on."""
 
 import cv2
 import numpy as np
