@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import zipfile
 import zlib
@@ -74,10 +75,12 @@ class Bank:
         }
         arrays: dict = {f"reader{index}": array.astype(np.float16) for index, array in enumerate(self.reader)}
         check_outputs([path])
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            np.savez_compressed(
-                file, header=json.dumps(header), detectors=self.detectors, sizes=self.sizes, **arrays
-            )
+        packed = io.BytesIO()  # on a full disk, NumPy 1 leaves its archive open and prints a traceback
+        np.savez_compressed(
+            packed, header=json.dumps(header), detectors=self.detectors, sizes=self.sizes, **arrays
+        )
+        with replacing(path) as scratch:
+            scratch.write_bytes(packed.getvalue())
 
     @classmethod
     def load(cls, path: PathLike) -> Bank:

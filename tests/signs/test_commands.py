@@ -1,4 +1,5 @@
 import csv
+import gc
 import json
 import shutil
 import signal
@@ -7,7 +8,7 @@ import pytest
 
 from pynq_cpsos.errors import DeviceError
 from pynq_cpsos.signs import sources
-from pynq_cpsos.signs.bank import DRAWN_FOLDER
+from pynq_cpsos.signs.bank import DRAWN_FOLDER, Bank
 from pynq_cpsos.signs.scenes import drive
 from pynq_cpsos.video import VideoReader, VideoWriter, read_image, write_image
 from tests.support import cpsos, run_python
@@ -124,6 +125,13 @@ def test_a_full_disk_stops_the_run_and_keeps_the_earlier_table(work):
     (work / "marked/a.png").symlink_to("/dev/full")
     assert read("stills", "--out", "marked", status=1) == [["earlier"]]
     assert not (work / "marked/b.JPG").exists()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_bank_on_a_full_disk_is_one_error_and_no_more():
+    with pytest.raises(OSError, match="No space"):
+        Bank.drawn().save("/dev/full")
+    gc.collect()
 
 
 def test_a_table_on_standard_output_has_it_to_itself(work):
