@@ -49,16 +49,14 @@ def train(
     **settings: Any,
 ) -> None:
     """Learn one organism from each FASTA file. The file's name, less its endings, is the label."""
-    from . import storage
+    from .database import FORMAT, GenomeDatabase
+    from .overlay import SOMOverlay
 
     given = {name: value for name, value in settings.items() if value is not None}
     if add and given:
         raise click.UsageError(f"--add keeps the database's settings. Leave out --{next(iter(given))}.")
     check_outputs([out], [*genomes, xclbin])
-    storage.check_target(out)
-
-    from .database import GenomeDatabase
-    from .overlay import SOMOverlay
+    FORMAT.check_target(out)
 
     learn = GenomeDatabase.load(out).add if add else GenomeDatabase.train
     with SOMOverlay(backend, xclbin, threads=threads) as som:

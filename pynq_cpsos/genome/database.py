@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..archives import ArchiveFormat
 from ..display import Records
 from ..errors import InputError
 from ..files import PathLike
-from . import storage
 from .encodings import ENCODINGS, Encoding, KmerEncoding
 from .fit import LENGTHS, Judge, Signatures
 from .kmers import PENTAMER_COLUMNS, TETRAMER_COLUMNS, Bytes, K, Profiles
@@ -23,6 +23,8 @@ from .precision import precision_named
 from .results import UNKNOWN, Calls
 from .samples import MIN_GENOME_BASES, letters_of, sample_of
 from .sequences import Reads, batches, label_of
+
+FORMAT = ArchiveFormat("genome database", version=1, made_by="cpsos genome train", max_bytes=2 << 30)
 
 # FASTA files, one an organism, or {label: its FASTA file or a list of its contigs}.
 Genomes = PathLike | Iterable[PathLike] | Mapping[str, Reads]
@@ -177,16 +179,14 @@ class GenomeDatabase:
             **vars(self.signatures),
             **{f"sample_{number}": sample for number, sample in enumerate(self.samples)},
         }
-        storage.write(path, header, arrays)
+        FORMAT.write(path, header, arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> "GenomeDatabase":
-        header, arrays = storage.read(path)
-
         def record(kind: Any) -> Any:
             return kind(*(arrays[field.name] for field in fields(kind)))
 
-        try:
+        with FORMAT.reading(path) as (header, arrays):
             database = cls(
                 tuple(header["organisms"]),
                 precision_named(header["precision"]).unpack(arrays["maps"]),
@@ -197,8 +197,6 @@ class GenomeDatabase:
                 tuple(arrays[f"sample_{number}"] for number in range(len(header["organisms"]))),
             )
             database._check_parts()
-        except (LookupError, TypeError, ValueError) as error:
-            raise storage.damaged(path, error) from error
         return database
 
     def _check_parts(self) -> None:
