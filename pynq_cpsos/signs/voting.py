@@ -53,9 +53,9 @@ class _Ballot:
         # Another speed is a misreading only if it carries straight on from the last.
         return (1, gap, widths) if widths < 0.8 and 0.75 < growth < 1.5 and gap <= 10 else None
 
-    def result(self) -> Sighting | None:
+    def result(self, least_votes: int) -> Sighting | None:
         speed = self.leader()
-        if self.votes[speed] < LEAST_VOTES or self.weights[speed] <= MAJORITY * sum(self.weights.values()):
+        if self.votes[speed] < least_votes or self.weights[speed] <= MAJORITY * sum(self.weights.values()):
             return None
         span = (self.start_frame, self.end_frame, self.start_s, self.end_s)
         return Sighting(speed, *span, self.votes[speed], self.best[speed].score, self.best[speed].box)
@@ -66,9 +66,11 @@ class Vote:
 
     def __init__(self) -> None:
         self._open: list[_Ballot] = []
+        self._frames = 0
 
     def add(self, signs: Iterable[Sign], frame: int, time_s: float) -> list[Sighting]:
         """Count one frame's signs. Returns the signs that have now been out of sight for long enough."""
+        self._frames += 1
         # However slow the frames, a sign must be missed at least once before it has gone.
         gone = self._close(
             [one for one in self._open if time_s - one.end_s > PATIENCE_S and frame - one.end_frame > 1]
@@ -93,5 +95,8 @@ class Vote:
 
     def _close(self, ballots: list[_Ballot]) -> list[Sighting]:
         self._open = [ballot for ballot in self._open if ballot not in ballots]
-        results = [ballot.result() for ballot in sorted(ballots, key=lambda ballot: ballot.end_frame)]
+        least_votes = min(LEAST_VOTES, self._frames)  # a GIF may have a single frame
+        results = [
+            ballot.result(least_votes) for ballot in sorted(ballots, key=lambda ballot: ballot.end_frame)
+        ]
         return [result for result in results if result]

@@ -5,6 +5,7 @@ import shutil
 import signal
 
 import pytest
+from PIL import Image
 
 from pynq_cpsos.errors import DeviceError
 from pynq_cpsos.signs import sources
@@ -66,6 +67,11 @@ def test_pictures_named_singly_make_one_sequence(work):
 
 def test_a_drive_without_signs_has_a_row_of_zero(work):
     assert read("drive.mp4", "--region", "US")[1:] == [["drive.mp4", "0"]]
+
+
+def test_a_drive_too_short_for_three_votes_is_still_read(work):
+    Image.open("stills/a.png").save("a.gif")
+    assert read("a.gif")[1:] == [["a.gif", "30"]]
 
 
 def test_equal_names_keep_their_folders(work):

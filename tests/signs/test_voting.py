@@ -22,7 +22,8 @@ def reported(frames, fps=30):
     ("frames", "expected"),
     [
         pytest.param(approach([50] * 40), [50], id="steady"),
-        pytest.param(approach([50] * 2), [], id="a flicker"),
+        pytest.param(approach([0, 50, 50, 0]), [], id="a flicker"),
+        pytest.param(approach([50] * 2), [50], id="a drive of two frames"),
         pytest.param(approach([30] * 12 + [80] * 11), [80], id="nearer frames outvote farther ones"),
         pytest.param(approach([50] * 9 + [30] * 4 + [50] * 9), [50], id="a run of misreadings"),
         pytest.param(approach([30, 50, 80] * 5), [], id="no majority"),
