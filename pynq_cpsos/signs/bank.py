@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import io
-import json
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from pynq_cpsos.archives import ArchiveFormat
 from pynq_cpsos.errors import InputError
-from pynq_cpsos.files import PathLike, check_outputs, replacing
+from pynq_cpsos.files import PathLike
 from pynq_cpsos.signs.methods import METHODS
 from pynq_cpsos.signs.network import PATCH, weight_shapes
 from pynq_cpsos.signs.regions import REGIONS, find_region
 from pynq_cpsos.signs.spec import MAX_FILTERS
 
-FORMAT = "cpsos-signs"
-VERSION = 1
-MAX_BANK_BYTES = 16 << 20  # unpacked; a bank holds under 1 MiB
+# A bank holds under 1 MiB.
+FORMAT = ArchiveFormat("bank of signs", version=1, made_by="cpsos signs train", max_bytes=16 << 20)
 MAX_SPEEDS = MAX_FILTERS
 DRAWN_FOLDER = Path(__file__).with_name("banks")
 
@@ -50,7 +46,7 @@ class Bank:
             and np.isfinite(self.threshold)
             and np.all((self.sizes > 4) & (self.sizes < 2 * PATCH))
         ):
-            raise InputError("The parts of this bank do not fit together. Train it again.")
+            raise InputError("the parts of this bank do not fit together")
 
     @property
     def unit(self) -> str:
@@ -69,52 +65,21 @@ class Bank:
         return cls.load(DRAWN_FOLDER / f"{region}.npz")
 
     def save(self, path: PathLike) -> None:
-        header = {"format": FORMAT, "version": VERSION}
-        header |= {
-            name: getattr(self, name) for name in ("region", "method", "speeds", "threshold", "origin")
-        }
-        arrays: dict = {f"reader{index}": array.astype(np.float16) for index, array in enumerate(self.reader)}
-        check_outputs([path])
-        packed = io.BytesIO()  # on a full disk, NumPy 1 leaves its archive open and prints a traceback
-        np.savez_compressed(
-            packed, header=json.dumps(header), detectors=self.detectors, sizes=self.sizes, **arrays
-        )
-        with replacing(path) as scratch:
-            scratch.write_bytes(packed.getvalue())
+        header = {name: getattr(self, name) for name in ("region", "method", "speeds", "threshold", "origin")}
+        reader = {f"reader{index}": array.astype(np.float16) for index, array in enumerate(self.reader)}
+        FORMAT.write(path, header, {"detectors": self.detectors, "sizes": self.sizes, **reader})
 
     @classmethod
     def load(cls, path: PathLike) -> Bank:
-        remedy = "Make one with 'cpsos signs train'."
-        try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MAX_BANK_BYTES:
-                    raise ValueError("far too large")
-            with np.load(path, allow_pickle=False) as stored:
-                header = json.loads(str(stored["header"]))
-                if (header["format"], header["version"]) != (FORMAT, VERSION):
-                    raise ValueError(
-                        f"{header['format']} version {header['version']}; we read version {VERSION}"
-                    )
-                layers = sum(name.startswith("reader") for name in stored.files)
-                return cls(
-                    header["region"],
-                    header["method"],
-                    tuple(int(speed) for speed in header["speeds"]),
-                    stored["detectors"].astype(np.float32),
-                    stored["sizes"].astype(float),
-                    [stored[f"reader{index}"].astype(np.float32) for index in range(layers)],
-                    float(header["threshold"]),
-                    str(header["origin"]),
-                )
-        except OSError as error:
-            raise InputError(f"Cannot read the bank {path}: {error.strerror or error}. {remedy}") from error
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            KeyError,
-            MemoryError,
-            TypeError,
-            ValueError,
-        ) as error:
-            raise InputError(f"{path} is not a usable bank of signs ({error}). {remedy}") from error
+        with FORMAT.reading(path) as (header, arrays):
+            layers = sum(name.startswith("reader") for name in arrays)
+            return cls(
+                header["region"],
+                header["method"],
+                tuple(int(speed) for speed in header["speeds"]),
+                arrays["detectors"].astype(np.float32),
+                arrays["sizes"].astype(float),
+                [arrays[f"reader{index}"].astype(np.float32) for index in range(layers)],
+                float(header["threshold"]),
+                str(header["origin"]),
+            )

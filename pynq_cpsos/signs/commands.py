@@ -65,10 +65,12 @@ def train(
     sign, or with an empty box a frame without any.
     """
     from pynq_cpsos.signs import training
+    from pynq_cpsos.signs.bank import FORMAT
     from pynq_cpsos.signs.labels import read_labels
 
     frames = read_labels(labels, images)
     check_outputs([out], [labels, *(frame.path for frame in frames)])
+    FORMAT.check_target(out)
     bank = training.train(frames, region, method, backend=backend, xclbin=xclbin, seed=seed, progress=True)
     bank.save(out)
     click.echo(f"Wrote {click.format_filename(out)}: {bank}")

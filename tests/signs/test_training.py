@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -143,11 +142,11 @@ def test_a_bank_survives_its_file(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"header": json.dumps({"format": "cpsos-signs", "version": 2})}, "version 2"),
-        ({"header": np.array([{}], object)}, "not a usable bank"),
+        ({"bank_of_signs": np.frombuffer(b'{"version": 2}', np.uint8)}, "version 2"),
+        ({"bank_of_signs": np.array([{}], object)}, "damaged"),
         ({"reader1": np.zeros((3, 3))}, "do not fit"),
         ({"sizes": np.full((3, 2), np.nan)}, "do not fit"),
-        ({"padding": np.zeros(17 << 20, np.uint8)}, "too large"),
+        ({"padding": np.zeros(17 << 20, np.uint8)}, "over 16 MiB"),
     ],
 )
 def test_altered_banks_are_refused(tmp_path, change, message):
