@@ -1,10 +1,11 @@
-"""Every notebook, and the README's Python, run as they stand."""
+"""Every notebook, and the README's examples, run as they stand."""
 
 import re
+import shlex
 
 import pytest
 
-from tests.support import ROOT, run_python
+from tests.support import ROOT, needs_pynq, run_python
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
@@ -24,6 +25,15 @@ def test_the_readmes_python_runs(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
     assert blocks
     run_python("-c", "\n".join(blocks), cwd=tmp_path)
+
+
+@pytest.mark.slow
+@needs_pynq
+def test_the_readmes_commands_run(tmp_path):
+    commands = re.findall(r"^\$ cpsos (.*)", (ROOT / "README.md").read_text(), re.M)
+    assert commands
+    for command in commands:
+        assert run_python("-m", "pynq_cpsos", *shlex.split(command), cwd=tmp_path)
 
 
 @pytest.mark.parametrize(
