@@ -25,7 +25,7 @@ test: .venv/develops
 ## The slow ones: pynq releases, aarch64, pyxrt, RTL, sanitizers, notebooks, a browser, clean installs.
 test-full: .venv/develops build/xrt/fetched build/arm64/fetched
 	@.ci/need-packages $(FULL_PACKAGES)
-	$(PYTEST) -m slow --dist worksteal
+	$(PYTEST) -m slow
 
 lint: .venv/develops
 	$(BIN)/ruff check .
