@@ -14,7 +14,8 @@ from ..ert.overlay import LandmarkOverlay
 from ..files import PathLike
 from .conditions import Daylight, LandmarkModels, model_files
 from .detectors import open_detector
-from .openings import WEIGHTS, MouthModel, read_edge_weights
+from .edges import EdgeNetwork
+from .openings import WEIGHTS, MouthModel
 from .perception import Perception
 from .policy import Policy
 from .settings import Settings
@@ -55,7 +56,7 @@ class DriverMonitor:
             self._models = LandmarkModels(self.overlay, day_model, precision)
             self._eye_model = self.overlay.load(WEIGHTS / "eye.ert").predict
             self._mouth_model = MouthModel(
-                self.overlay.load(WEIGHTS / "mouth.ert").predict, read_edge_weights(WEIGHTS / "mouth.json")
+                self.overlay.load(WEIGHTS / "mouth.ert").predict, EdgeNetwork.load(WEIGHTS / "mouth.npz")
             )
             self.settings = settings
             # Compiled now, and not as a hole in a live camera's timestamps. One function serves all models.

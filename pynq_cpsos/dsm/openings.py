@@ -5,18 +5,17 @@ The 68-point model gives a shut eye half the height of an open one, and does not
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
-from .parts import EYE, HIDDEN_PX, MOUTH, edge_features, mouth_centre, standardise
+from ..video import cv2
+from .edges import EdgeNetwork
+from .parts import EYE, HIDDEN_PX, MOUTH, mouth_centre, standardise
 from .tracker import Fit, Predict
 
 WEIGHTS = Path(__file__).with_name("weights")
-EDGES_VERSION = 1
 
 ONE_EYE_DEG = 25.0  # turned further, the far eye slips behind the nose
 PROFILE_DEG = 55.0  # and further than this, neither eyes nor mouth can be judged
@@ -48,7 +47,7 @@ def eye_gap(predict: Predict, fit: Fit, yaw: float) -> tuple[float, float]:
 
 class MouthModel(NamedTuple):
     trees: Predict
-    edges: np.ndarray  # a weight for each of `edge_features`
+    edges: EdgeNetwork
 
 
 def mouth_opening(model: MouthModel, fit: Fit, yaw: float) -> float:
@@ -59,10 +58,12 @@ def mouth_opening(model: MouthModel, fit: Fit, yaw: float) -> float:
     """
     patch = standardise(MOUTH.cut(fit, mouth_centre(fit)))
     stock = _gap_over_width(fit.points[_INNER_LIPS], fit.axis)
-    edges = float(model.edges.dot(edge_features(patch)))
+    edges = model.edges.opening(patch)
     trees = _gap_over_width(model.trees(patch, _HIGH_BOX)[:4], _MOUTH_PX_PER_AXIS)
     if max(stock, edges, trees) > PLAINLY_SHUT:  # worth a second look
-        trees = (trees + _gap_over_width(model.trees(patch[:, ::-1], _LOW_BOX)[:4], _MOUTH_PX_PER_AXIS)) / 2
+        mirrored = cv2.flip(patch, 1)
+        edges = (edges + model.edges.opening(mirrored)) / 2
+        trees = (trees + _gap_over_width(model.trees(mirrored, _LOW_BOX)[:4], _MOUTH_PX_PER_AXIS)) / 2
     share = 0.5 - 0.12 * min(abs(yaw) / 35, 1)
     opening = max(share * stock + (1 - share) * (trees + edges) / 2, 0.0)
     # A laugh pulls the corners apart, to about 1.9 axes; a yawn leaves them at 1.25.
@@ -73,10 +74,3 @@ def _gap_over_width(points: np.ndarray, axis: complex) -> float:
     """Crossed lips are shut, and a mouth seen edge-on or pursed is not wide open for being narrow."""
     left, right, upper, lower = (point / (axis or 1) for point in points.view(np.complex64).ravel().tolist())
     return min((lower - upper).imag / max(abs(right - left), 1), 2.0)
-
-
-def read_edge_weights(path: Path) -> np.ndarray:
-    stored = json.loads(path.read_text())
-    if stored["version"] != EDGES_VERSION:
-        raise InputError(f"{path} is of version {stored['version']}, not {EDGES_VERSION}. Train it again.")
-    return np.array(stored["weights"], np.float32)

@@ -35,7 +35,9 @@ HIDDEN_PX = 10  # how far the eye model lowers its fifth point when the eye cann
 
 
 def mouth_centre(fit: Fit) -> complex:
-    return fit.nose + 0.9j * fit.axis
+    """Sideways it follows the lips, since a turned nose points past them. Their height fails in a yawn."""
+    lips = complex(fit.points[48] + fit.points[54]) / 2
+    return fit.nose + complex(((lips - fit.nose) / (fit.axis or 1)).real, 0.9) * fit.axis
 
 
 def standardise(patch: np.ndarray) -> np.ndarray:
@@ -44,12 +46,3 @@ def standardise(patch: np.ndarray) -> np.ndarray:
     mean, deviation = (value.item() for value in cv2.meanStdDev(patch[quarter:-quarter, quarter:-quarter]))
     gain = 40 / max(deviation, 4)
     return cv2.addWeighted(patch, gain, patch, 0, 128 - gain * mean)
-
-
-# Window, block, stride, cell and bins; OpenCV's defaults up to the last, which keeps the gradients' signs.
-_EDGES = cv2.HOGDescriptor((40, 40), (16, 16), (8, 8), (8, 8), 12, 1, -1, 0, 0.2, False, 64, True)
-
-
-def edge_features(patch: np.ndarray) -> np.ndarray:
-    """Histograms of the gradients' directions in a mouth patch."""
-    return np.ravel(_EDGES.compute(cv2.resize(patch[8:88, 4:84], (40, 40))))

@@ -1,11 +1,16 @@
-"""Clips of real people, which the shipped models were not trained on."""
+"""Real people. The shipped models were not trained on the clips."""
+
+import itertools
 
 import cv2
 import numpy as np
 import pytest
 
-from pynq_cpsos import DriverMonitor
+from pynq_cpsos import DriverMonitor, LandmarkOverlay
+from pynq_cpsos.dsm.detectors import open_detector
+from pynq_cpsos.dsm.parts import mouth_centre
 from pynq_cpsos.dsm.scoring import Score, events_of, read_labels, score, score_clips
+from pynq_cpsos.dsm.training.faces import read_stills
 from pynq_cpsos.video import VideoReader
 from tests.support import shared_data
 
@@ -30,6 +35,14 @@ def test_a_look_away_even_if_the_clip_starts_in_it(first):
         (event,) = events_of(monitor, (frame for frame in frames if frame.number >= first))
     assert event.kind == "look_away"
     assert (event.start_frame, event.end_frame) == pytest.approx((max(9 - first, 0), 77 - first), abs=4)
+
+
+def test_a_mouth_patch_stays_on_the_mouth_of_a_turned_head():
+    with LandmarkOverlay(backend="cpu", precision="int8") as overlay:
+        faces = read_stills(shared_data("yawns/stills"), open_detector("yunet"), overlay.predict)
+        shut = itertools.islice(faces, 60)  # side views, from no_yawn/
+        aside = [((face.mouth[:2].mean() - mouth_centre(face.fit)) / face.fit.axis).real for face in shut]
+    assert np.median(np.abs(aside)) < 0.15  # straight under the nose, it is over 0.3
 
 
 def at_night(frames):

@@ -10,15 +10,36 @@ from click.testing import CliRunner
 from pynq_cpsos import DriverMonitor, LandmarkOverlay
 from pynq_cpsos.dsm.app import synthetic
 from pynq_cpsos.dsm.detectors import Haar
-from pynq_cpsos.dsm.openings import WEIGHTS, MouthModel, eye_gap, mouth_opening, read_edge_weights
+from pynq_cpsos.dsm.edges import EdgeNetwork
+from pynq_cpsos.dsm.openings import WEIGHTS, MouthModel, eye_gap, mouth_opening
 from pynq_cpsos.dsm.tracker import Tracker
 from pynq_cpsos.dsm.training import __main__ as training
 from pynq_cpsos.dsm.training.faces import MOUTH_COLUMNS
+from pynq_cpsos.dsm.training.network import fit_edges
 from tests.dsm.scenes import asleep, awake
 
 
 def test_the_shipped_models_are_small():
     assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 1_500_000
+
+
+def drawn_mouths(count, rng):
+    """Ellipses 40 pixels wide, dark or light, and their corners and lips."""
+    patches, points = [], []
+    for x, y, half_gap in rng.integers((38, 38, 1), (51, 51, 15), (count, 3)).tolist():
+        patch = np.full((89, 89), 128, np.uint8)
+        patches.append(cv2.ellipse(patch, (x, y), (20, half_gap), 0, 0, 360, int(rng.choice([30, 220])), -1))
+        points.append([(x - 20, y), (x + 20, y), (x, y - half_gap), (x, y + half_gap)])
+    return patches, np.array(points)
+
+
+def test_a_saved_edge_network_measures_new_mouths(tmp_path):
+    rng = np.random.default_rng(0)
+    fit_edges(*drawn_mouths(3000, rng), rng).save(tmp_path / "edges.npz")
+    network = EdgeNetwork.load(tmp_path / "edges.npz")
+    patches, points = drawn_mouths(100, rng)
+    errors = [network.opening(patch) for patch in patches] - (points[:, 3, 1] - points[:, 2, 1]) / 40
+    assert np.abs(errors).mean() < 0.04  # a constant answer is off by 0.17
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +79,7 @@ def test_a_trained_model_tells_open_from_shut(folders, part, tmp_path, monkeypat
         images = (yawning, awake()) if part == "mouth" else (awake(), asleep())
         fits = [Tracker(Haar()).follow(image, 0, faces.predict, "largest") for image in images]
         wide, narrow = (
-            mouth_opening(MouthModel(predict, read_edge_weights(tmp_path / "new.json")), fit, 0)
+            mouth_opening(MouthModel(predict, EdgeNetwork.load(tmp_path / "new.npz")), fit, 0)
             if part == "mouth"
             else eye_gap(predict, fit, 0)[0]
             for fit in fits

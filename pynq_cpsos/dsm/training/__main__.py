@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -16,19 +15,23 @@ from ...ert.formats import save_model
 from ...ert.model import Model
 from ...ert.overlay import LandmarkOverlay
 from ...ert.training import Recipe, train
-from ...files import check_outputs, replacing
+from ...files import check_outputs
+from ...video import read_image
 from ..detectors import open_detector
-from ..openings import EDGES_VERSION, MouthModel, mouth_opening
+from ..edges import EDGE_FILE, EdgeNetwork
+from ..monitor import DriverMonitor
+from ..openings import MouthModel
 from ..parts import EYE, MOUTH, Part
-from ..pose import head_pose
 from .eyes import eye_sources, vary_the_eye
-from .faces import LabelledFace, read_faces68, read_stills
-from .mouths import fit_edges, mouth_sources, vary_the_mouth
+from .faces import LabelledFace, list_stills, person_in, read_faces68, read_stills
+from .mouths import mouth_sources, vary_the_mouth
+from .network import fit_edges
 from .patches import Edit, Source, draw
 
 # These three also appear in the test clips, so no shipped model has seen them.
 IN_CLIPS = ("p113", "p125", "p127")
 FOLDS = 4
+_BEYOND_ANY_OPENING = 100.0  # a mouth that was not seen counts as the worst answer
 
 
 class Plan(NamedTuple):
@@ -45,7 +48,7 @@ PLANS = {
         MOUTH,
         mouth_sources,
         vary_the_mouth,
-        (0.04, 0.03),
+        (0.05, 0.04),
         replace(_RECIPE, stages=10, pixels=400, locality=0.2, padding=0.3, learning_rate=0.1),
     ),
     "eye": Plan(
@@ -60,33 +63,36 @@ PLANS = {
 
 def train_part(
     plan: Plan, faces: Iterable[LabelledFace], count: int, threads: int | None
-) -> tuple[Model, np.ndarray | None]:
-    """The trees and, for the mouth, the edge weights."""
+) -> tuple[Model, EdgeNetwork | None]:
+    """The trees and, for the mouth, the edge network."""
     sources = plan.sources(faces)
     if not sources:
         raise InputError(f"No face has {plan.part.name} labels. The model card describes the folders.")
-    patches, points = draw(plan.part, sources, plan.edit, count, plan.shift, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    patches, points = draw(plan.part, sources, plan.edit, count, plan.shift, rng)
     trees = train(patches, np.tile(plan.part.box, (count, 1)), points, plan.recipe, threads=threads)
-    return trees, fit_edges(patches, points) if plan.part is MOUTH else None
+    return trees, fit_edges(patches, points, rng) if plan.part is MOUTH else None
 
 
-def cross_validate(
-    faces: list[LabelledFace], overlay: LandmarkOverlay, count: int, threads: int | None
-) -> float:
-    """The AUC of the mouth's opening for yawns, each still judged by a model that never saw its person."""
-    people = sorted({face.person for face in faces if face.still})
+def cross_validate(stills: Path, faces: list[LabelledFace], count: int, threads: int | None) -> float:
+    """The AUC of the monitor's `mouth_opening` for yawns, from models that never saw the still's person."""
     scores: dict[bool, list[float]] = {True: [], False: []}
+    people = sorted({person_in(still) for still in list_stills(stills)})
     for fold in range(FOLDS):
         left_out = people[fold::FOLDS]
         trees, edges = train_part(
             PLANS["mouth"], (f for f in faces if f.person not in left_out), count, threads
         )
         assert edges is not None
-        model = MouthModel(overlay.load(trees, "int8").predict, edges)
-        for face in faces:
-            if face.still and face.person in left_out:
-                opening = mouth_opening(model, face.fit, head_pose(face.fit.points).yaw)
-                scores[face.still.parent.name == "yawn"].append(opening)
+        with DriverMonitor(backend="cpu") as monitor:
+            monitor._mouth_model = MouthModel(monitor.overlay.load(trees, "int8").predict, edges)
+            for still in list_stills(stills):
+                if person_in(still) in left_out:
+                    monitor.reset()
+                    opening = monitor.process(read_image(still), 0).mouth_opening
+                    yawn = still.parent.name == "yawn"
+                    wrong = -_BEYOND_ANY_OPENING if yawn else _BEYOND_ANY_OPENING
+                    scores[yawn].append(wrong if opening is None else opening)
     return float(np.sign(np.subtract.outer(scores[True], scores[False])).mean() + 1) / 2
 
 
@@ -98,7 +104,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.argument("stills", type=_FOLDER)
 @click.argument("faces68", type=_FOLDER)
 @click.option(
-    "-o", "--out", type=click.Path(path_type=Path), help="The model; the mouth's .json goes beside it."
+    "-o", "--out", type=click.Path(path_type=Path), help="The model; the mouth's .npz goes beside it."
 )
 @click.option("--auc", is_flag=True, help="Cross-validate the mouth model by person.")
 @click.option("--patches", type=click.IntRange(100, 200_000), default=40_000, show_default=True)
@@ -110,25 +116,24 @@ def main(
     if not (out or auc) or (auc and part != "mouth"):
         raise click.UsageError("Give -o FILE, or --auc for the mouth.")
     try:
-        outputs = [out, out.with_suffix(".json")] if out and part == "mouth" else [out]
-        check_outputs(outputs, [path for folder in (stills, faces68) for path in folder.rglob("*")])
+        check_outputs([out], [path for folder in (stills, faces68) for path in folder.rglob("*")])
+        if out and part == "mouth":
+            check_outputs([out, out.with_suffix(".npz")])
+            EDGE_FILE.check_target(out.with_suffix(".npz"))
         with LandmarkOverlay(backend="cpu", precision="int8") as overlay:
             faces = [
                 *read_stills(stills, open_detector("yunet"), overlay.predict),
                 *read_faces68(faces68, overlay.predict),
             ]
-            if auc:
-                click.echo(f"AUC over {FOLDS} folds: {cross_validate(faces, overlay, patches, threads):.4f}")
+        if auc:
+            click.echo(f"AUC over {FOLDS} folds: {cross_validate(stills, faces, patches, threads):.4f}")
         if out:
             trees, edges = train_part(
                 PLANS[part], (f for f in faces if f.person not in IN_CLIPS), patches, threads
             )
             save_model(trees, out, "int8")
             if edges is not None:
-                with replacing(out.with_suffix(".json")) as scratch:
-                    scratch.write_text(
-                        json.dumps({"version": EDGES_VERSION, "weights": edges.round(5).tolist()})
-                    )
+                edges.save(out.with_suffix(".npz"))
             click.echo(f"Wrote {out}")
     except (CpsosError, OSError) as error:
         raise click.ClickException(str(error)) from error

@@ -29,7 +29,14 @@ class LabelledFace(NamedTuple):
     mouth: np.ndarray | None
     eyes: list[np.ndarray]
     sunglasses: bool = False
-    still: Path | None = None
+
+
+def list_stills(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*yawn/*.jpg"))
+
+
+def person_in(still: Path) -> str:
+    return still.name.partition("_")[0]
 
 
 def read_stills(folder: Path, detector: Detector, predict: Predict) -> Iterator[LabelledFace]:
@@ -39,17 +46,16 @@ def read_stills(folder: Path, detector: Detector, predict: Predict) -> Iterator[
     }
     eye_labels = Path(__file__).with_name("eye_points.csv")
     eyes = {row["file"]: row for _, row in read_columns(eye_labels, ["file", "sunglasses", *EYE_COLUMNS])}
-    for still in sorted(folder.glob("*yawn/*.jpg")):
+    for still in list_stills(folder):
         name = still.relative_to(folder).as_posix()
         fit = Tracker(detector).follow(read_image(still), 0.0, predict, "largest")
         if fit is not None:
             yield LabelledFace(
-                person=still.name.partition("_")[0],
+                person=person_in(still),
                 fit=fit,
                 mouth=_points(mouths[name], MOUTH_COLUMNS) if name in mouths else None,
                 eyes=np.split(_points(eyes[name], EYE_COLUMNS), 2) if name in eyes else [],
                 sunglasses=name in eyes and eyes[name]["sunglasses"] == "1",
-                still=still,
             )
 
 

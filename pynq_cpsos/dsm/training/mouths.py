@@ -10,11 +10,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...video import cv2
-from ..parts import MOUTH, edge_features, mouth_centre
+from ..parts import MOUTH, mouth_centre
 from .faces import LabelledFace
 from .patches import Source, cut_source
 
 NOSE = 6
+# The six points of the midline cut a picture into bands, numbered from the top.
+BANDS = 7
+PHILTRUM, UPPER_LIP, GAP, LOWER_LIP = 1, 2, 3, 4
 
 
 def mouth_sources(faces: Iterable[LabelledFace]) -> list[Source]:
@@ -23,25 +26,17 @@ def mouth_sources(faces: Iterable[LabelledFace]) -> list[Source]:
         if face.mouth is not None:
             # The 68-point model's small errors are worth learning; its outright failures are not.
             fitted = mouth_centre(face.fit)
-            labelled = (face.mouth[NOSE] + face.mouth[:2].mean()) / 2 + 0.5j * face.fit.axis
-            centre = fitted if abs(fitted - labelled) < 0.6 * abs(face.fit.axis) else labelled
+            labelled = face.mouth[:2].mean() + 0.2j * face.fit.axis
+            centre = fitted if abs(fitted - labelled) < 0.8 * abs(face.fit.axis) else labelled
             sources.append(cut_source(MOUTH, face.fit, centre, face.mouth))
     return sources
-
-
-def fit_edges(patches: list[np.ndarray], points: np.ndarray) -> np.ndarray:
-    """Ridge regression from `edge_features` to the opening, capped so that it attends to narrow ones."""
-    features = np.array([edge_features(patch) for patch in patches])
-    widths, gaps = (np.linalg.norm(points[:, i + 1] - points[:, i], axis=1) for i in (0, 2))
-    ridge = 3e-4 * len(features) * np.eye(features.shape[1])
-    return np.linalg.solve(
-        features.T @ features + ridge, np.minimum(gaps / widths, 0.8).astype(np.float32) @ features
-    )
 
 
 def vary_the_mouth(source: Source, rng: np.random.Generator) -> Source:
     """Stand in for the people and views that the stills lack."""
     for edit, chance in (
+        (_close_the_jaw, 0.4),
+        (_purse_the_lips, 0.2),
         (_face_the_camera, 0.3),
         (_reproportion, 0.4),
         (_tint_the_lips, 0.3),
@@ -52,15 +47,36 @@ def vary_the_mouth(source: Source, rng: np.random.Generator) -> Source:
     return source
 
 
-def _reproportion(source: Source, rng: np.random.Generator) -> Source:
-    """Stretch each band between nose, lips and chin by its own factor."""
+def _stretched(source: Source, heights: np.ndarray, width: float = 1.0) -> Source:
+    """Each band's height times its own factor, and all widths times `width`. The nose stays level."""
     x, y = source.grid()
     levels = np.sort(np.concatenate([source.points[2:].imag, [-200, 200]]))
-    moved = np.cumsum(np.diff(levels, prepend=0) * np.exp(rng.normal(0, 0.25, len(levels))))
+    moved = np.cumsum([0, *np.diff(levels) * heights])
     nose = source.points[NOSE].imag
     moved += nose - np.interp(nose, levels, moved)
-    points = source.points.real + 1j * np.interp(source.points.imag, levels, moved)
-    return Source(source.sample(x, np.interp(y, moved, levels)), points)
+    points = source.points.real * width + 1j * np.interp(source.points.imag, levels, moved)
+    return Source(source.sample(x / width, np.interp(y, moved, levels)), points)
+
+
+def _reproportion(source: Source, rng: np.random.Generator) -> Source:
+    return _stretched(source, np.exp(rng.normal(0, 0.25, BANDS)))
+
+
+def _close_the_jaw(source: Source, rng: np.random.Generator) -> Source:
+    """Shut a yawn wholly or partly, so that the gap alone marks one, and not the view or the grimace."""
+    left, right, upper, lower = source.points[:4]
+    if (lower - upper).imag < 0.2 * abs(right - left):
+        return source
+    heights = np.ones(BANDS)
+    heights[GAP] = max(rng.uniform(-0.5, 0.5), 0.03)
+    return _stretched(source, heights, rng.uniform(1, 1.2))
+
+
+def _purse_the_lips(source: Source, rng: np.random.Generator) -> Source:
+    """Full lips have the outline of a mouth that is half open."""
+    fuller, heights = rng.uniform(1.2, 2), np.ones(BANDS)
+    heights[[PHILTRUM, UPPER_LIP, LOWER_LIP]] = fuller**-0.5, fuller, fuller
+    return _stretched(source, heights, rng.uniform(0.75, 1))
 
 
 def _around_mouth(source: Source, top: complex, bottom: complex, widths: float) -> np.ndarray:
