@@ -18,8 +18,8 @@ from .tracker import Fit, Predict
 WEIGHTS = Path(__file__).with_name("weights")
 
 ONE_EYE_DEG = 25.0  # turned further, the far eye slips behind the nose
-PROFILE_DEG = 55.0  # and further than this, neither eyes nor mouth can be judged
-PLAINLY_SHUT = 0.15
+NO_EYES_DEG, NO_MOUTH_DEG = 55.0, 70.0  # and further than these, they cannot be judged
+PLAINLY_SHUT, PLAINLY_OPEN = 0.12, 0.45  # a mouth between these is worth a second look
 
 _INNER_LIPS = np.array([60, 64, 62, 66])
 _EYE_BOX = EYE.box
@@ -58,16 +58,17 @@ def mouth_opening(model: MouthModel, fit: Fit, yaw: float) -> float:
     """
     patch = standardise(MOUTH.cut(fit, mouth_centre(fit)))
     stock = _gap_over_width(fit.points[_INNER_LIPS], fit.axis)
-    edges = model.edges.opening(patch)
-    trees = _gap_over_width(model.trees(patch, _HIGH_BOX)[:4], _MOUTH_PX_PER_AXIS)
-    if max(stock, edges, trees) > PLAINLY_SHUT:  # worth a second look
-        mirrored = cv2.flip(patch, 1)
-        edges = (edges + model.edges.opening(mirrored)) / 2
-        trees = (trees + _gap_over_width(model.trees(mirrored, _LOW_BOX)[:4], _MOUTH_PX_PER_AXIS)) / 2
     share = 0.5 - 0.12 * min(abs(yaw) / 35, 1)
-    opening = max(share * stock + (1 - share) * (trees + edges) / 2, 0.0)
+
+    def look(patch: np.ndarray, box: np.ndarray) -> float:
+        trees = _gap_over_width(model.trees(patch, box)[:4], _MOUTH_PX_PER_AXIS)
+        return share * stock + (1 - share) * (trees + model.edges.opening(patch)) / 2
+
+    opening = look(patch, _HIGH_BOX)
+    if PLAINLY_SHUT < opening < PLAINLY_OPEN:
+        opening = (opening + look(cv2.flip(patch, 1), _LOW_BOX)) / 2
     # A laugh pulls the corners apart, to about 1.9 axes; a yawn leaves them at 1.25.
-    return opening / max(float(abs(fit.points[64] - fit.points[60])) / (1.5 * abs(fit.axis) or 1), 1)
+    return max(opening, 0.0) / max(float(abs(fit.points[64] - fit.points[60])) / (1.5 * abs(fit.axis) or 1), 1)
 
 
 def _gap_over_width(points: np.ndarray, axis: complex) -> float:

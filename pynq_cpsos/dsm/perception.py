@@ -53,8 +53,9 @@ class Perception:
         off_road = self._road.offset(self._direction, settings)
 
         eyes = mouth = was_away = None
-        if abs(self._direction.real) < openings.PROFILE_DEG:
+        if abs(self._direction.real) < openings.NO_MOUTH_DEG:
             mouth = openings.mouth_opening(self._mouth_model, fit, self._direction.real)
+        if abs(self._direction.real) < openings.NO_EYES_DEG:
             gap, hidden = openings.eye_gap(self._eye_model, fit, self._direction.real)
             self._hidden += (hidden - self._hidden) * _share(step_s, HIDDEN_SMOOTHING_S)
             self._eyes_seen = self._hidden < (HIDDEN_ABOVE if self._eyes_seen else SEEN_BELOW)
