@@ -68,7 +68,8 @@ def mouth_opening(model: MouthModel, fit: Fit, yaw: float) -> float:
     if PLAINLY_SHUT < opening < PLAINLY_OPEN:
         opening = (opening + look(cv2.flip(patch, 1), _LOW_BOX)) / 2
     # A laugh pulls the corners apart, to about 1.9 axes; a yawn leaves them at 1.25.
-    return max(opening, 0.0) / max(float(abs(fit.points[64] - fit.points[60])) / (1.5 * abs(fit.axis) or 1), 1)
+    stretch = float(abs(fit.points[64] - fit.points[60])) / (1.5 * abs(fit.axis) or 1)
+    return max(opening, 0.0) / max(stretch, 1)
 
 
 def _gap_over_width(points: np.ndarray, axis: complex) -> float:
