@@ -29,23 +29,24 @@ ROUNDING_MARGIN = 1.01  # rounding 4,096 products and their weights adds under 0
 LEAST_REACH = 2.0 ** (spec.MIN_EXPONENT + MANTISSA_BITS - 1)
 USUAL_SPREAD_BITS = 3  # effects this near the median are noise of the estimate, and are left unscaled
 LEAST_PAIRED_INPUTS = {"input": 128, "dense": 32}  # by where they come from; fewer gain little speed
-MAX_PAIRED_BIAS = 16
+LARGE_BIAS = 16  # such a bias usually cancels a large mean
 
 
 def compile_network(outputs: Sequence[Layer]) -> Program:
     nodes = nodes_for(outputs, fold_affine=True)
+    paired = [_suits_16_bits(nodes, node) for node in nodes]
     _centre_input(nodes)
+    offsets = _take_output_offsets(nodes)
     scale_bits = _scale_bits(nodes)
     lowered = [
-        _lower(node, scale_bits[node.source], scale_bits[i], paired=_suits_16_bits(nodes, node))
-        for i, node in enumerate(nodes)
+        _lower(node, scale_bits[node.source], scale_bits[i], paired=paired[i]) for i, node in enumerate(nodes)
     ]
-    return Program(nodes, *assemble(nodes, lowered), spec.AUTOMATIC)
+    return Program(nodes, *assemble(nodes, lowered), spec.AUTOMATIC, output_offsets=offsets)
 
 
 def _suits_16_bits(nodes: list[Node], node: Node) -> bool:
     """Not where large terms may cancel: beside a large bias, or in a few raw features of any size."""
-    if node.kind != "dense" or np.abs(node.parameters["bias"]).max() > MAX_PAIRED_BIAS:
+    if node.kind != "dense" or _has_large_bias(node):
         return False
     origin = nodes[node.source]
     while origin.kind not in ("input", "dense"):
@@ -57,11 +58,48 @@ def _centre_input(nodes: list[Node]) -> None:
     """Where the model begins by normalising, subtract the mean before rounding: 2024 +- 3 needs low bits."""
     first, readers = nodes[0], [node for node in nodes[1:] if node.source == 0]
     centre = first.parameters["centre"] = np.zeros(first.width)
-    if [node.kind for node in readers] == ["affine"] and not first.rectify:
+    if len(readers) != 1 or first.rectify:
+        return
+    if readers[0].kind == "affine":
         scale, bias = readers[0].parameters["scale"], readers[0].parameters["bias"]
         np.divide(-bias, scale, out=centre, where=np.abs(bias) < MAX_CENTRE * np.abs(scale))
         centre[:] = centre.astype(np.float32)
         bias += scale * centre
+    elif _has_large_bias(readers[0]) and _is_hidden(nodes, readers[0]):
+        weights, bias = readers[0].parameters["weights"], readers[0].parameters["bias"]
+        centre[:] = _folded_mean(weights, bias)
+        bias += centre @ weights
+
+
+def _folded_mean(weights: Reals, bias: Reals) -> Reals:
+    """The inputs' mean that a layer's bias cancels, or zeros. A layer that narrows does not reveal it."""
+    inputs, results = weights.shape
+    if results >= inputs:
+        mean = np.linalg.lstsq(weights.T, -bias, rcond=None)[0].astype(np.float32)
+        size = np.abs(bias).max()
+        explained = np.abs(bias + mean @ weights).max() < size / 16
+        # Near-singular weights explain any bias, by terms that are far larger than it.
+        if explained and (np.abs(mean) @ np.abs(weights)).max() < 4 * math.sqrt(inputs) * size:
+            return mean
+    return np.zeros(inputs)
+
+
+def _take_output_offsets(nodes: list[Node]) -> NDArray[np.float32] | None:
+    """The last layers' large biases, for the host to add. In the kernel they would crowd out low bits."""
+    offsets = []
+    for last in (nodes[node.source] for node in nodes if node.kind == "store"):
+        offsets.append(np.zeros(last.width))
+        if _has_large_bias(last) and not _is_hidden(nodes, last):
+            offsets[-1], last.parameters["bias"] = last.parameters["bias"], offsets[-1]
+    return np.concatenate(offsets).astype(np.float32) if any(map(np.any, offsets)) else None
+
+
+def _has_large_bias(node: Node) -> bool:
+    return node.kind == "dense" and np.abs(node.parameters["bias"]).max() > LARGE_BIAS
+
+
+def _is_hidden(nodes: list[Node], node: Node) -> bool:
+    return node.rectify or [each.kind for each in nodes[1:] if nodes[each.source] is node] != ["store"]
 
 
 def _scale_bits(nodes: list[Node]) -> list[Reals]:

@@ -221,6 +221,8 @@ class StreamingNetOverlay(Overlay):
                 start = int(counts[:, spec.UNUSABLE].argmax()) * step
                 raise _unusable(x[start : start + step], first_sample + start)
             self._note_overflows(counts, overflows)
+        if self._program.output_offsets is not None:
+            results += self._program.output_offsets
         return results.astype(_SINGLE, copy=False) if narrow else results
 
     def _run_small(self, x: NDArray[Any], arithmetic: int) -> tuple[NDArray[Any], NDArray[np.int32]]:

@@ -64,6 +64,7 @@ class Program:
     arithmetic: int
     bits: int = 0  # hls4ml's W
     wrapped_parameters: dict[str, int] = field(default_factory=dict)
+    output_offsets: NDArray[np.float32] | None = None  # added by the host to each row of results
 
 
 def nodes_for(outputs: Sequence[Layer], *, fold_affine: bool) -> list[Node]:

@@ -94,6 +94,7 @@ def test_the_default_keeps_the_digit_model_s_accuracy(backend):
 def test_the_default_holds_the_worst_case_sum(inputs, bias, backend):
     signs = np.random.default_rng(0).choice([-1.0, 1.0], inputs)
     layer = Layer.input(inputs).dense(np.outer(signs, [1, -1]) * 0.999, [bias, -bias])
+    layer = layer.activation("leaky_relu", alpha=0.5)  # or the host would add the bias
     x = np.outer([*np.geomspace(0.5, 2, 17), 1 - 2.0**-20], signs)  # the last rounds up to a power of two
     with StreamingNetOverlay(layer, backend=backend) as net:
         np.testing.assert_allclose(net.predict(x), in_float(layer, x), rtol=2e-3)
@@ -104,6 +105,26 @@ def test_a_wide_layer_whose_bias_cancels_the_mean_keeps_its_low_bits():
     weights = np.random.default_rng(0).normal(size=(128, 32)) / 128**0.5
     layer, x = Layer.input(128).dense(weights, -100 * weights.sum(axis=0)), samples(100, 128) + 100
     assert np.abs(StreamingNetOverlay(layer, backend="cpu").predict(x) - in_float(layer, x)).max() < 0.01
+
+
+@pytest.mark.parametrize("backend", CPU_AND_EMU)
+@pytest.mark.parametrize(("hidden", "tolerance"), [(True, 1e-3), (False, 0.02)])
+def test_a_normalisation_folded_into_the_first_layer_keeps_its_low_bits(hidden, tolerance, backend):
+    random = np.random.default_rng(0)
+    mean, weights = random.uniform(500, 1500, 16), random.normal(size=(16, 64)) / 4
+    layer = Layer.input(16).dense(weights, -mean @ weights)
+    layer = layer.activation("relu").dense(random.normal(size=(64, 3)) / 8) if hidden else layer
+    x = (samples(50) + mean).astype(np.float32)
+    with StreamingNetOverlay(layer, backend=backend) as net:
+        assert np.abs(net.predict(x) - in_float(layer, x)).max() < tolerance
+
+
+def test_a_large_offset_on_one_output_costs_the_others_nothing():
+    layer = Layer.input(16).dense(np.random.default_rng(0).normal(size=(16, 2)), [1e6, 0])
+    x = samples(50)
+    np.testing.assert_allclose(
+        StreamingNetOverlay(layer, backend="cpu").predict(x), in_float(layer, x), 1e-6, 1e-3
+    )
 
 
 @pytest.mark.parametrize("normalised_first", [True, False])
