@@ -28,6 +28,7 @@ def main():
     n, q = one.n, one.q
     a, b = np.random.default_rng(0).integers(0, q, (2, LARGE_BATCH, n), dtype=np.int32)
     a64, b64 = a[:BATCH].astype(np.int64), b[:BATCH].astype(np.int64)
+    kept = np.empty_like(a)
     x, y = (flint.nmod_poly(each[0].tolist(), q) for each in (a, b))
     assert flint_product(x, y, n) == flint.nmod_poly(one.multiply(a[0], b[0]).tolist(), q)
 
@@ -42,6 +43,9 @@ def main():
         "lone, int64": (one.multiply, (a64[0], b64[0]), 1),
         "large": (one.multiply, (a, b), LARGE_BATCH),
         "large, two threads": (two.multiply, (a, b), LARGE_BATCH),
+        # A new result of this size comes from the system, which clears each page first.
+        "large, out=": (one.multiply, (a, b, kept), LARGE_BATCH),
+        "large, out=, two threads": (two.multiply, (a, b, kept), LARGE_BATCH),
         # Per butterfly: ten layers against eight.
         "n = 1024": (
             wide.multiply,
@@ -68,6 +72,7 @@ def main():
         ("large", "batch", "<=", 1.5),
         ("n = 1024", "batch", "<=", 1.5),
         ("large", "large, two threads", ">=", 1.7),
+        ("large, out=", "large, out=, two threads", ">=", 1.7),
         ("flint", "opencl", ">=", 1),
     ]
     ratios = Records()

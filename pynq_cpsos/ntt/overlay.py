@@ -178,7 +178,9 @@ class NTTOverlay(Overlay):
         launch_bytes = COPIED_LAUNCH_BYTES if copied else LAUNCH_BYTES
         if self._in_process and not copied and count * item_bytes > 16 * CPU_LAUNCH_BYTES:
             launch_bytes = CPU_LAUNCH_BYTES
-        return math.ceil(count / max(1, min(launch_bytes, self._device_bytes) // item_bytes))
+        launches = math.ceil(count / max(1, min(launch_bytes, self._device_bytes) // item_bytes))
+        cores = self.limits.thread_count if self._in_process and launches > 1 else 1
+        return min(count, launches + -launches % cores)  # so that the cores finish together
 
 
 def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
