@@ -147,11 +147,6 @@ class Vector:
         half = len(self) // 2
         return combine(self[:half], self[half:]).fold(combine) if half else self
 
-    def bits(self) -> Vector:
-        """A mask as a uint64, with lane 0 in bit 0."""
-        packed = _builder.bitcast(self.llvm, ir.IntType(len(self)))
-        return Vector(_builder.zext(packed, ir.IntType(64)), np.uint64)
-
 
 Operand = Vector | int | float | np.number
 
@@ -202,10 +197,6 @@ def floor(a: Vector) -> Vector:
 
 def rint(a: Vector) -> Vector:
     return _call("rint", a)
-
-
-def sqrt(a: Vector) -> Vector:
-    return _call("sqrt", a)
 
 
 def multiply_add(a: Vector, b: Operand, c: Operand) -> Vector:

@@ -56,7 +56,7 @@ def test_float_operations_equal_numpy():
     pairs = [(operation, operation) for operation in shared] + [
         (lanes.maximum, np.maximum),
         (lambda x, y: lanes.floor(x) - lanes.rint(y), lambda x, y: np.floor(x) - np.rint(y)),
-        (lambda x, y: lanes.sqrt(abs(x)), lambda x, y: np.sqrt(abs(x))),
+        (lambda x, y: abs(x), lambda x, y: np.abs(x)),
         (lambda x, y: lanes.multiply_add(x, 2.0, y), lambda x, y: x * 2 + y),
     ]
     results = lane_by_lane([ours for ours, _ in pairs], a, b)
@@ -101,12 +101,10 @@ def test_gather_fold_and_control():
                 total.value += table.gather(indices.load(i))
         spill.store(0, total.value)
         out[0] = spill.load(0).fold(operator.add)
-        out[1] = (indices.load(0) < 32).bits()
 
     table, indices = INTEGERS[0] >> 8, RNG.integers(0, 64, 64, np.int32)
-    total, mask = run(body, table, indices, np.zeros(2, np.int64))
+    (total,) = run(body, table, indices, np.zeros(1, np.int64))
     assert total == table[np.delete(indices, range(W, 2 * W))].sum()
-    assert mask == sum(1 << lane for lane in range(W) if indices[lane] < 32)
 
 
 def test_a_parameter_annotated_int_is_known_while_tracing():

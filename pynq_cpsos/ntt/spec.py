@@ -20,12 +20,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..files import shipped_folder
 from ..runtime.kernel import Direction, Kernel, Pointer, Scalar
 from .ring import ML_DSA, Ring
+
+if TYPE_CHECKING:
+    from ..runtime.emulator.core import Gateware
 
 STEP_FORWARD_A, STEP_FORWARD_B, STEP_PRODUCT, STEP_INVERSE = 1, 2, 4, 8
 
@@ -100,7 +104,7 @@ def _opencl_sources() -> list[Path]:
     return [shipped_folder("hls") / "ntt" / name for name in ("modular.h", "NTT_multiplier.cl")]
 
 
-def _gateware() -> object:
+def _gateware() -> Gateware:
     from .gateware.simulation import StreamingMultiplier
 
     return StreamingMultiplier()

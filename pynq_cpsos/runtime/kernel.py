@@ -8,11 +8,14 @@ import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..files import shipped_folder
+
+if TYPE_CHECKING:
+    from .emulator.core import Gateware
 
 
 class Direction(enum.Flag):
@@ -58,8 +61,8 @@ class Kernel:
 
     # Each is called only once its back end is chosen, so that imports stay lazy.
     cpu: Callable[[], Callable[..., None]] | None = None  # by default, `name` in the package's cpu.py
-    opencl: Callable[[], Any] | None = None  # gives the program that backends/opencl.py runs
-    rtl: Callable[[], Any] | None = None  # gives the `Gateware` of emulator/core.py
+    opencl: Callable[[], list[Path]] | None = None  # the source files
+    rtl: Callable[[], Gateware] | None = None
 
     @property
     def accelerator(self) -> str:
