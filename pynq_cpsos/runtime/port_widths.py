@@ -6,6 +6,8 @@ accesses and bursts then go wrong without any error (AMD answer record 66295; re
 
 import mmap
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -25,7 +27,9 @@ _PORTS = {f"C_MAXIGP{n}_DATA_WIDTH": ([field], _MASTER_WIDTHS) for n, field in e
 }
 
 
-def set_port_widths(hwh: Path) -> None:
+@contextmanager
+def setting_port_widths(hwh: Path) -> Iterator[None]:
+    """Load the design inside this block. If that fails, the design that stays gets its widths back."""
     try:
         found = ElementTree.parse(hwh).iterfind(".//MODULE[@MODTYPE='zynq_ultra_ps_e']/PARAMETERS/PARAMETER")
         widths = {each.attrib["NAME"]: each.attrib["VALUE"] for each in found if each.get("NAME") in _PORTS}
@@ -35,16 +39,21 @@ def set_port_widths(hwh: Path) -> None:
     except (ElementTree.ParseError, KeyError, ValueError) as error:
         raise InputError(f"{hwh} is damaged ({error}). Copy it again from the build.") from error
     try:
-        for setting in settings:
-            _set_field(*setting)
+        earlier = [(address, bit, _swap_field(address, bit, value)) for address, bit, value in settings]
     except OSError as error:
         raise UnavailableError(
             f"The AXI port widths cannot be set through {PHYSICAL_MEMORY} ({error.strerror}). "
             "Use an image whose kernel gives root that device."
         ) from error
+    try:
+        yield
+    except BaseException:
+        for setting in earlier:
+            _swap_field(*setting)
+        raise
 
 
-def _set_field(address: int, lowest_bit: int, value: int) -> None:
+def _swap_field(address: int, lowest_bit: int, value: int) -> int:
     page, offset = divmod(address, mmap.PAGESIZE)
     device = os.open(PHYSICAL_MEMORY, os.O_RDWR | os.O_SYNC)
     try:
@@ -53,4 +62,6 @@ def _set_field(address: int, lowest_bit: int, value: int) -> None:
         )
     finally:
         os.close(device)
-    register[0] = int(register[0]) & ~(3 << lowest_bit) | value << lowest_bit
+    word = int(register[0])
+    register[0] = word & ~(3 << lowest_bit) | value << lowest_bit
+    return word >> lowest_bit & 3

@@ -4,6 +4,7 @@ import fcntl
 import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -102,7 +103,7 @@ def test_the_hwh_is_needed(backend, emulated, tmp_path):
     assert emulated.logic.downloads == 0
 
 
-def test_xrt_sets_the_port_widths_of_a_real_hwh_and_no_other_bit(xrt_board):
+def test_xrt_sets_the_port_widths_of_a_real_hwh_and_no_other_bit(xrt_board, emulated, monkeypatch):
     import pynqmetadata
 
     hwh = Path(pynqmetadata.__file__).parent / "tests/hwhs/rfsoc_sam.hwh"
@@ -115,6 +116,10 @@ def test_xrt_sets_the_port_widths_of_a_real_hwh_and_no_other_bit(xrt_board):
     memory = np.memmap(port_widths.PHYSICAL_MEMORY, np.uint32, "w+", shape=1 << 30)  # sparse
     lpd_master, hp0_read, hp0_write = registers = [0xFF41_9000 // 4, 0xFD38_0000 // 4, 0xFD38_0014 // 4]
     memory[registers] = 0xFFFF_FFFF
+    with monkeypatch.context() as patch, pytest.raises(UnavailableError, match="busy"):
+        patch.setattr(emulated.logic, "program", mock.Mock(side_effect=RuntimeError("busy")))
+        ScaleOverlay("xrt", xclbin)
+    assert (memory[registers] == 0xFFFF_FFFF).all()
     ScaleOverlay("xrt", xclbin).close()
     assert memory[lpd_master] == 0xFFFF_FDFF  # 64 bits
     assert memory[hp0_read] == memory[hp0_write] == 0xFFFF_FFFC  # 128 bits

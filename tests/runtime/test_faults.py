@@ -43,7 +43,8 @@ def hang(core):
     core.read = lambda offset: 0
 
 
-def test_a_kernel_that_never_finishes_is_reset(emulated):
+def test_a_kernel_that_never_finishes_is_reset(emulated, monkeypatch):
+    monkeypatch.setattr("pynq_cpsos.runtime.backends.pynq.GRACE_S", 0)
     with ScaleOverlay("emu", timeout_s=0.05) as overlay:
         resident = overlay._upload(Y)
         hang(core_of(emulated))
@@ -62,6 +63,15 @@ def test_a_kernel_that_was_only_late_is_not_reset(emulated, backend):
         del core_of(emulated).read
         assert works(overlay)
         assert emulated.logic.downloads == 1
+
+
+def test_closing_waits_for_a_slow_kernel_instead_of_resetting_it(emulated):
+    with ScaleOverlay("emu", timeout_s=0.01) as overlay:
+        hang(core := core_of(emulated))
+        with pytest.raises(DeviceTimeoutError):
+            works(overlay)
+        threading.Timer(0.2, delattr, [core, "read"]).start()
+    assert emulated.logic.downloads == 1
 
 
 def test_xrt_cannot_stop_a_kernel_so_its_buffers_are_never_freed(emulated, xrt_board, caplog):

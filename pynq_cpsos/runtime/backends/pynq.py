@@ -28,6 +28,8 @@ from .failures import loading_error, memory_error, timeout_error
 _log = logging.getLogger(__name__)
 
 _SPIN_S = 200e-6  # short kernels are polled flat out; a sleep costs about this much
+# Reprogramming in the middle of a burst can hang the board, so a kernel that is only slow gets this long.
+GRACE_S = 10.0
 
 
 def board_device() -> Any:
@@ -92,7 +94,8 @@ class ControlBlock:
             )
 
     def settle(self) -> None:
-        """Clear `running` if the kernel comes to rest by its deadline. Ctrl-C may have struck anywhere."""
+        """Clear `running` if the kernel comes to rest in time. Ctrl-C may have struck anywhere."""
+        self._began, self._timeout_s = time.monotonic(), max(self._timeout_s, GRACE_S)
         with suppress(DeviceTimeoutError):
             # Not DONE: under ap_ctrl_hs reading clears it, so an interrupted wait may have used it up.
             self._poll(lambda status: status & (START | DONE | IDLE) == IDLE)
@@ -188,9 +191,12 @@ class PynqBackend(Backend):
         return Block(buffer.view(np.ndarray), buffer, int(buffer.device_address))
 
     def free(self, block: Block) -> None:
-        # Not freebuffer(): from pynq 3.1 it unmaps the memory, and XRT then unmaps the same addresses
-        # again, which another thread may have been given in between. The last reference frees it once.
-        block.handle.freed = True
+        if isinstance(block.handle.bo, int):  # pynq 3.0: a bare handle, which nothing else would free
+            block.handle.freebuffer()
+        else:
+            # From 3.1, freebuffer() unmaps the memory and XRT then unmaps the same addresses again, which
+            # another thread may have been given in between. The last reference frees it once.
+            block.handle.freed = True
 
     def sync_to_device(self, block: Block, nbytes: int) -> None:
         block.handle.flush()

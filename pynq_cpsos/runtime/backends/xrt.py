@@ -13,7 +13,7 @@ from ...errors import DeviceError, DeviceTimeoutError, UnavailableError
 from .. import board
 from ..fabric import Design
 from ..kernel import Kernel
-from ..port_widths import set_port_widths
+from ..port_widths import setting_port_widths
 from ..xclbin import Xclbin
 from .base import Backend, Block
 from .failures import loading_error, memory_error, timeout_error
@@ -85,12 +85,12 @@ class XrtDesign(Design):
         super().__init__(xclbin)
         self._pyxrt = pyxrt
         self._runs: dict[str, Run] = {}
-        set_port_widths(xclbin.path.with_suffix(".hwh"))
-        try:
-            self.device = pyxrt.device(0)
-            self._uuid = self.device.load_xclbin(str(xclbin.path))
-        except RuntimeError as error:
-            raise loading_error(xclbin, error) from error
+        with setting_port_widths(xclbin.path.with_suffix(".hwh")):
+            try:
+                self.device = pyxrt.device(0)
+                self._uuid = self.device.load_xclbin(str(xclbin.path))
+            except RuntimeError as error:
+                raise loading_error(xclbin, error) from error
 
     def run(self, name: str) -> Run:
         if name not in self._runs:

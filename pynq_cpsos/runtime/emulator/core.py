@@ -27,7 +27,10 @@ class Gateware(Protocol):
     """A kernel's RTL form, as `Kernel.rtl` gives it."""
 
     protocol: str  # ap_ctrl_hs or ap_ctrl_chain
-    description: str  # of the simulation, with its memory latency
+
+    @property
+    def description(self) -> str:
+        """Of the simulation, with its memory latency."""
 
     def simulate(self, ddr: Ddr) -> Core:
         """The design, fresh from reset, with `ddr` behind its AXI master."""
