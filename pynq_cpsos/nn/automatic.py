@@ -75,7 +75,7 @@ def _folded_mean(weights: Reals, bias: Reals) -> Reals:
     """The inputs' mean that a layer's bias cancels, or zeros. A layer that narrows does not reveal it."""
     inputs, results = weights.shape
     if results >= inputs:
-        mean = np.linalg.lstsq(weights.T, -bias, rcond=None)[0].astype(np.float32)
+        mean = np.linalg.lstsq(weights.T, -bias, rcond=None)[0].astype(np.float32).astype(float)
         size = np.abs(bias).max()
         explained = np.abs(bias + mean @ weights).max() < size / 16
         # Near-singular weights explain any bias, by terms that are far larger than it.
