@@ -9,6 +9,7 @@ from .spans import Span, Stretch, Tick
 SHUT_GAP = 0.04
 NARROWEST_OPEN_GAP = 0.1
 TYPICAL_OPEN_GAP = 0.2
+GUESS_S = 0.3  # a guess weighs as much as this long a look
 
 MEMORY_S = 60.0
 SETTLING_S = 10.0
@@ -23,7 +24,11 @@ class EyeBaseline:
 
     def __init__(self) -> None:
         self._open_gap = TYPICAL_OPEN_GAP
-        self._seen_s = 0.3  # the weight of that first guess
+        self._seen_s = GUESS_S
+
+    def doubt(self) -> None:
+        """This may be another driver: keep what was learnt as a guess only."""
+        self._seen_s = GUESS_S
 
     def opening(self, gap: float) -> float:
         return max((gap - SHUT_GAP) / (self._open_gap - SHUT_GAP), 0.0)
@@ -68,6 +73,20 @@ class RoadPose:
         self._replaced = False
         self._profile_s = 0.0
 
+    def doubt(self) -> None:
+        """This may be another driver: the road stays, but as if only just settled."""
+        if self._road is not None:
+            seen_s, self._road = self._road.seen_s, _Habit(self._road.pose)
+            self._road.seen_s = min(seen_s, SETTLING_S)
+
+    def finish(self, settings: Settings) -> Stretch | None:
+        """The first stretch, if the clip ends while a better pose is on its way to replacing that one."""
+        held = self._rival.seen_s > settings.look_away_s
+        if self._replaced or not held or not self._suits_better(self._rival.pose, settings):
+            return None
+        self._replaced = True
+        return self._first_stretch
+
     def offset(self, pose: complex, settings: Settings) -> complex:
         if self._road is None:
             return pose if self._is_profile(pose) else 0
@@ -92,7 +111,7 @@ class RoadPose:
             self._rival = _Habit(pose)
         self._rival.add(pose, tick.step_s)
         mistaken = self._suits_better(self._rival.pose, settings)
-        if mistaken:
+        if mistaken or self._faces_dash_camera(self._rival.pose, settings):
             needed_s = max(self._road.seen_s / 2, 1)
         elif abs(self._rival.pose - self._road.pose) < 0.8 * settings.look_away_deg:
             needed_s = 4 + self._road.seen_s  # the driver has shifted in the seat
@@ -111,8 +130,15 @@ class RoadPose:
         if self._road.seen_s >= SETTLING_S or abs(pose - road) < settings.look_away_deg:
             return False
         if settings.camera == "dash":
-            return abs(pose) < FRONTAL_DEG < abs(road) - 5
+            return self._faces_dash_camera(pose, settings)
         return abs(road.real) < FRONTAL_DEG < abs(pose.real) < 45 and self._road.seen_s < 2
+
+    def _faces_dash_camera(self, pose: complex, settings: Settings) -> bool:
+        """This pose does, and the one taken for the road is well off it."""
+        assert self._road is not None
+        road = self._road.pose
+        apart = abs(pose - road) >= settings.look_away_deg
+        return settings.camera == "dash" and apart and abs(pose) < FRONTAL_DEG < abs(road) - 5
 
     def _is_profile(self, pose: complex) -> bool:
         """Too far turned to be a first guess at the road. A head that was so must come well back."""

@@ -147,7 +147,7 @@ class DriverMonitor:
     def finish(self) -> tuple[Event, ...]:
         """End and return the events that are still under way. Call it after a clip's last frame."""
         with self._lock:
-            return self._policy.finish(self._settings)
+            return self._policy.finish(self._settings, self._perception.finish(self._settings))
 
     def close(self) -> None:
         with self._lock:

@@ -13,7 +13,7 @@ from .baselines import EyeBaseline, RoadPose
 from .policy import Observation
 from .pose import head_pose
 from .settings import Settings
-from .spans import Tick
+from .spans import Stretch, Tick
 from .state import Pose
 from .tracker import Fit, Predict
 from .view import shrink, to_grey
@@ -24,6 +24,7 @@ HIDDEN_ABOVE, SEEN_BELOW = 0.35, 0.25
 JITTER_AXES = 0.05  # landmarks that move less are steadied; a lid moves five times as far in a blink
 MIN_AXIS_PX = 8  # about 20 pixels between the pupils, under which lids cannot be told apart
 MIN_BRIGHTNESS = 6
+EMPTY_SEAT_S = 5.0  # whoever is seen after this long may be someone else
 
 
 class Percept(NamedTuple):
@@ -41,12 +42,21 @@ class Perception:
         self._points: np.ndarray | None = None  # None when the last frame had no face
         self._centre = self._direction = 0j
         self._hidden, self._eyes_seen = 0.0, True
+        self._seen_s = math.inf
+
+    def finish(self, settings: Settings) -> Stretch | None:
+        """As `Observation.was_away`, at the end of a clip."""
+        return self._road.finish(settings)
 
     def miss(self, frame: np.ndarray) -> Percept:
         self._points = None
         return Percept(Observation(featureless=_is_featureless(frame)))
 
     def see(self, fit: Fit, detector_yaw: float | None, tick: Tick, settings: Settings) -> Percept:
+        if tick.time_s - self._seen_s >= EMPTY_SEAT_S:
+            self._open_eyes.doubt()
+            self._road.doubt()
+        self._seen_s = tick.time_s
         step_s = math.inf if self._points is None or tick.after_gap else tick.step_s
         yaw, pitch, roll = head_pose(fit.points, detector_yaw)
         self._direction += (complex(yaw, pitch) - self._direction) * _share(step_s, POSE_SMOOTHING_S)

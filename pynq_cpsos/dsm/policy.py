@@ -47,6 +47,7 @@ class Policy:
         self._mouths: deque[tuple[float, float]] = deque(maxlen=64)
         self._eyes = Eyes.UNSEEN
         self._closure_seen_whole = False
+        self._shut_before_s = 0.0  # of closures that went out of view, with no open eyes seen since
         self._away_s = -math.inf  # when the head was last off the road
         self._glancing = False
         self._warned_s = math.inf  # when the distraction alert now in force began
@@ -68,15 +69,17 @@ class Policy:
         alerts = self._alerts(tick, drowsy, settings)
         return Verdict(self._eyes, tuple(events), self._ongoing(settings), alerts, measures)
 
-    def finish(self, settings: Settings) -> tuple[Event, ...]:
+    def finish(self, settings: Settings, was_away: Stretch | None = None) -> tuple[Event, ...]:
         """End everything that is under way."""
         self._closure_seen_whole = True
         ended = (
             self._closure(self._shut.close(), settings),
             self._yawned(self._yawn.close(), settings),
+            self._looked_away(was_away, settings),
             self._looked_away(self._away.close(), settings),
             self._lost_face(self._no_face.close(), settings),
         )
+        self._shut_before_s = 0.0
         return tuple(filter(None, ended))
 
     def _follow_eyes(self, tick: Tick, opening: float | None, settings: Settings) -> Stretch | None:
@@ -88,7 +91,14 @@ class Policy:
         # Lids that seem to shut just as the face is lost are a hand or a bad fit.
         self._closure_seen_whole = shut is not None and self._unseen.held_s < GLITCH_S
         flicker_s = FLICKER_S if self._shut.length_s >= SLOW_BLINK_S else 0
-        return self._shut.update(tick, shut, flicker_s, DROPOUT_S)
+        ended = self._shut.update(tick, shut, flicker_s, DROPOUT_S)
+        # Glare or a hand must not start a sleeper's clock again.
+        if ended and shut is None and ended.length_s >= SLOW_BLINK_S:
+            self._shut_before_s += ended.length_s
+        elif self._shut_before_s and not (ended or self._shut.current):
+            briefly_unseen = shut is None and self._unseen.held_s < settings.eyes_unseen_s
+            self._shut_before_s = self._shut_before_s if briefly_unseen else 0.0
+        return ended
 
     def _follow_mouth(self, tick: Tick, opening: float | None, settings: Settings) -> Stretch | None:
         wide = None
@@ -119,7 +129,8 @@ class Policy:
         if stretch.length_s >= settings.eyes_closed_s:
             return _event(EventKind.EYES_CLOSED, stretch)
         squinting = self._yawn.length_s > stretch.length_s  # as most people do through a yawn
-        if stretch.length_s < settings.blink_min_s or squinting or not self._closure_seen_whole:
+        whole = self._closure_seen_whole and not self._shut_before_s
+        if stretch.length_s < settings.blink_min_s or squinting or not whole:
             return None
         self._blinks.add(stretch.last.time_s, stretch.length_s)
         return _event(EventKind.BLINK, stretch)
@@ -160,7 +171,7 @@ class Policy:
         return Measures(perclos, 60 * blinks / seen_s, blinking_s / blinks if blinks else None), drowsy
 
     def _alerts(self, tick: Tick, drowsy: bool, settings: Settings) -> tuple[Alert, ...]:
-        shut_s = self._shut.length_s
+        shut_s = self._shut_before_s + self._shut.length_s if self._shut.current else 0.0
         away_s = tick.time_s - self._away.current.first.time_s + tick.step_s if self._away.current else 0.0
         glances_s = self._glances.since(tick.time_s - settings.glances_window_s)
         if self._glancing and tick.time_s - self._away_s >= settings.attention_reset_s:

@@ -8,6 +8,8 @@ from .view import Face
 
 MEMORY_S = 10.0
 CLEARLY_LARGER = 1.3
+SAME_PLACE, WITHIN_REACH = 0.7, 1.5  # as `Face.distance`
+SETTLED_S, LEANING_S = 5.0, 30.0  # a driver there that long keeps the seat this long against a larger face
 
 
 class Seat:
@@ -24,15 +26,17 @@ class Seat:
 
     def choose(self, faces: list[Face], side: str, time_s: float) -> Face | None:
         """The driver among the faces of a whole frame, when nobody is being followed."""
-        if self._driver is not None:
-            faces = [face for face in faces if not self._is_passenger(face, self._driver, time_s)]
-        chosen = max(faces, key=lambda face: _rank(face, side), default=None)
+        candidates = faces
+        if (driver := self._driver) is not None:
+            candidates = [face for face in faces if not self._is_passenger(face, driver, time_s)]
+            candidates = [face for face in candidates if face.distance(driver) <= SAME_PLACE] or candidates
+        chosen = max(candidates, key=lambda face: _rank(face, side), default=None)
         if chosen is not None:
             self._note_passengers(faces, chosen, time_s)
         return chosen
 
     def challenger(self, faces: list[Face], driver: Face, side: str, time_s: float) -> Face | None:
-        """A face to follow instead. It must outrank the driver for as long as the driver was there before."""
+        """A face to follow instead. It must outrank the driver for a while, the longer if it came later."""
         others = self._note_passengers(faces, driver, time_s)
         best = max(others, key=lambda face: _rank(face, side), default=None)
         margin = CLEARLY_LARGER if side == "largest" else 1.0
@@ -40,21 +44,27 @@ class Seat:
             self._outranked_since_s = math.inf
             return None
         since_s = self._outranked_since_s = min(self._outranked_since_s, time_s)
-        return best if time_s - since_s >= min(since_s - self._since_s, MEMORY_S) else None
+        alone_s = since_s - self._since_s
+        needed_s = LEANING_S if side == "largest" and alone_s >= SETTLED_S else min(alone_s, MEMORY_S)
+        return best if time_s - since_s >= needed_s else None
 
     def _note_passengers(self, faces: list[Face], driver: Face, time_s: float) -> list[Face]:
-        others = [face for face in faces if face.distance(driver) > 0.7]
+        others = [face for face in faces if face.distance(driver) > SAME_PLACE]
         self._passengers = [(face, time_s) for face in others] + [
             (face, seen_s)
             for face, seen_s in self._passengers
-            if time_s - seen_s < MEMORY_S and all(face.distance(other) > 0.7 for other in others)
+            if time_s - seen_s < MEMORY_S and all(face.distance(other) > SAME_PLACE for other in others)
         ]
         return others
 
     def _is_passenger(self, face: Face, driver: Face, time_s: float) -> bool:
-        if face.side < driver.side / 2 and time_s - self._seen_s < MEMORY_S:
+        gone_s = time_s - self._seen_s
+        if face.side < driver.side / 2 and gone_s < MEMORY_S:
             return True
-        reach = min(face.distance(driver), 1.5)
+        # Surveys miss a passenger who has just come into view, or whom the driver hid.
+        if face.distance(driver) > WITHIN_REACH and gone_s < min(self._seen_s - self._since_s, MEMORY_S):
+            return True
+        reach = min(face.distance(driver), WITHIN_REACH)
         return any(face.distance(passenger) < reach for passenger, _ in self._passengers)
 
 

@@ -47,6 +47,8 @@ def watch(*script, camera="dash"):
         offsets.append(abs(road.offset(pose, settings)))
         if stretch := road.learn(pose, clock.tick(number / 10), settings):
             stretches.append((stretch.first.frame, stretch.last.frame))
+    if stretch := road.finish(settings):
+        stretches.append((stretch.first.frame, stretch.last.frame))
     return np.array(offsets), stretches
 
 
@@ -54,6 +56,16 @@ def test_a_start_with_a_turned_head_is_put_right_and_reported():
     offsets, stretches = watch((3, 40), (3, 2), (2, 40))
     assert offsets[:60].max() < 5 and offsets[60:].min() > 35
     assert stretches == [(0, 29)]
+
+
+def test_a_turned_start_is_reported_even_if_the_clip_ends_soon_after():
+    assert watch((4, 40), (0.8, 2))[1] == [(0, 39)]
+    assert watch((4, 40), (0.3, 2))[1] == []
+
+
+def test_a_long_turned_start_soon_gives_way_to_facing_a_dash_camera():
+    offsets, _ = watch((14, 40), (10, 2))
+    assert offsets[215:].max() < 5
 
 
 def test_a_start_in_profile_is_away_at_once():
@@ -75,6 +87,16 @@ def test_a_mirror_camera_is_not_fooled_by_a_first_look_into_it():
 def test_neither_a_slow_turn_nor_a_long_look_becomes_the_road():
     offsets, _ = watch((0.5, 0), *[(0.1, -step * 1j) for step in range(36)], (12, -35j), (1, 0))
     assert offsets[41:161].min() > 25 and offsets[161:].max() < 10
+
+
+@pytest.mark.parametrize(("pose", "seconds"), [(8j, 1), (15j, 16)])
+def test_a_taller_driver_is_learnt_soon_after_an_empty_seat(pose, seconds):
+    road, clock, settings = RoadPose(), Clock(), Settings()
+    for number in range(600 + 10 * seconds):
+        if number == 600:
+            road.doubt()
+        road.learn(pose if number >= 600 else 0, clock.tick(number / 10), settings)
+    assert abs(road.offset(pose, settings)) < 2
 
 
 def test_a_moved_camera_is_learnt_in_the_end():

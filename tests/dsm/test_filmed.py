@@ -29,12 +29,25 @@ def test_three_blinks_and_a_long_closure(detector):
     assert score_clips([shared_data("dsm/blinks_sleep.mp4")], detector=detector, backend="cpu") == Score(4)
 
 
-@pytest.mark.parametrize("first", [0, 30])
+@pytest.mark.parametrize("first", [0, 15, 30, 50])
 def test_a_look_away_even_if_the_clip_starts_in_it(first):
     with DriverMonitor(backend="cpu") as monitor, VideoReader(shared_data("dsm/look_away.mp4")) as frames:
         (event,) = events_of(monitor, (frame for frame in frames if frame.number >= first))
     assert event.kind == "look_away"
     assert (event.start_frame, event.end_frame) == pytest.approx((max(9 - first, 0), 77 - first), abs=4)
+
+
+def test_a_new_driver_is_not_judged_by_the_last_ones_eyes():
+    with (
+        VideoReader(shared_data("dsm/glasses_blinks.mp4")) as wide_eyed,
+        VideoReader(shared_data("dsm/night_talking.mp4")) as narrow_eyed,
+        DriverMonitor(backend="cpu") as monitor,
+    ):
+        for number, _, image in itertools.islice(wide_eyed, 200):
+            monitor.process(image, number / 10)
+        states = [monitor.process(image, 40 + time_s) for _, time_s, image in narrow_eyed]
+    assert not any(state.alerts or state.ongoing for state in states)
+    assert np.median([state.eye_opening for state in states[75:]]) > 0.75
 
 
 def test_a_mouth_patch_stays_on_the_mouth_of_a_turned_head():

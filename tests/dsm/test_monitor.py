@@ -158,6 +158,22 @@ def test_a_sleeping_passenger_is_never_taken_for_the_driver(monitor):
     assert all(state.landmarks is None or state.landmarks[:, 0].max() < 480 for state in states)
 
 
+@pytest.mark.parametrize("lost", ["glare", "ducked"])
+def test_a_passenger_who_has_just_appeared_does_not_inherit_the_seat(monitor, lost):
+    alone, both = cabin((awake(), 0.8)), cabin((awake(), 0.8), (asleep(), 1))
+    without = np.full_like(both, 255) if lost == "glare" else cabin(right=(asleep(), 1))
+    states, kinds = run(monitor, held((1.6, alone), (0.2, both), (0.8, without), (0.6, both)))
+    assert kinds == ["no_face"]
+    assert all(state.landmarks is None or state.landmarks[:, 0].max() < 480 for state in states)
+
+
+def test_a_passenger_who_leans_towards_the_camera_does_not_take_over(monitor):
+    alone, both = cabin((awake(), 0.7)), cabin((awake(), 0.7), (awake(), 1))
+    states = [monitor.process(alone if step < 16 else both, step / 2) for step in range(90)]
+    followed = ["left" if state.landmarks[:, 0].max() < 480 else "right" for state in states]
+    assert set(followed[:70]) == {"left"} and followed[-1] == "right"  # one who stays is the largest
+
+
 def test_the_drivers_side_can_be_set(monitor):
     monitor.settings = Settings(driver="right")
     assert run(monitor, held((1.2, cabin((awake(), 1), (asleep(), 0.8)))))[1] == ["eyes_closed"]

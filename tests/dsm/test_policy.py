@@ -95,6 +95,20 @@ def test_a_sleeper_who_slumps_out_of_view_is_never_met_with_silence():
     assert drive.at(5).alerts == ("eyes_unseen",)
 
 
+def test_glare_does_not_restart_a_sleepers_clock():
+    drive = Drive((1, AWAKE), *[(0.9, SHUT), (0.6, GONE)] * 7, (0.9, SHUT), (1, AWAKE))
+    assert all(verdict.alerts for verdict in drive.verdicts[80:370])
+    assert drive.at(5.6).alerts == ("microsleep",) and drive.at(5.9).alerts == ("sleep",)  # 3 s seen shut
+    assert "unresponsive" in drive.at(12).alerts and "blink" not in drive.kinds
+    assert drive.at(13).alerts == ()
+
+
+@pytest.mark.parametrize("between", [[(1, GONE), (0.2, AWAKE)], [(6, GONE)]], ids=["seen open", "long gone"])
+def test_slow_blinks_either_side_of_a_gap_do_not_add_up(between):
+    drive = Drive((1, AWAKE), (0.8, SHUT), *between, (0.8, SHUT), (1, AWAKE))
+    assert "microsleep" not in drive.alerts and drive.kinds[-1] == "blink"
+
+
 def test_one_long_look_away():
     drive = Drive((2, AWAKE), (7, AWAY), (1, AWAKE))
     assert drive.spells("long_distraction") == [5, 9]
