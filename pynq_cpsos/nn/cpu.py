@@ -342,15 +342,17 @@ def _room(steps: NDArray[np.int32], step_count: int, real: Any) -> NDArray[Any]:
 
 
 @compiled
-def _automatic(arrays: tuple[NDArray[Any], ...], step_count: int, rows: int, bits: int) -> None:
-    steps, constants, samples, results, counts = arrays
+def _automatic(
+    steps: Any, constants: Any, samples: Any, results: Any, counts: Any, step_count: int, rows: int, bits: int
+) -> None:
     room = _room(steps, step_count, samples.dtype)
     _trace(1, steps, constants, samples, results, counts, room, step_count, rows, bits)
 
 
 @compiled
-def _hls4ml(arrays: tuple[NDArray[Any], ...], step_count: int, rows: int, bits: int) -> None:
-    steps, constants, samples, results, counts = arrays
+def _hls4ml(
+    steps: Any, constants: Any, samples: Any, results: Any, counts: Any, step_count: int, rows: int, bits: int
+) -> None:
     room = _room(steps, step_count, samples.dtype)
     _trace(0, steps, constants, samples, results, counts, room, step_count, rows, bits)
 
@@ -377,4 +379,5 @@ def streaming_network(
     x = samples.view(real)
     x.setflags(write=False)  # or read-only samples would be compiled for again
     kernel = _automatic if arithmetic == spec.AUTOMATIC else _hls4ml
-    kernel((steps, constants, x, results.view(real), counts), step_count, rows, bits)
+    # Not as one tuple: Numba 0.57 and 0.58 can mistake a long tuple's types, and run the other precision.
+    kernel(steps, constants, x, results.view(real), counts, step_count, rows, bits)
