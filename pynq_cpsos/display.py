@@ -29,6 +29,15 @@ class Records(list[Mapping[str, Any]]):
         return [columns, *([_cell(record.get(name)) for name in columns] for record in self)]
 
 
+def facts_html(facts: Mapping[str, object], caption: str = "") -> str:
+    """A table with a row for each name. A list takes a line an item."""
+    rows = [f"<caption>{html.escape(caption)}</caption>"] if caption else []
+    for name, fact in facts.items():
+        text = "<br>".join(html.escape(str(line)) for line in (fact if isinstance(fact, list) else [fact]))
+        rows.append(f"<tr><th>{html.escape(name)}</th><td style='text-align:left'>{text}</td></tr>")
+    return f"<table>{''.join(rows)}</table>"
+
+
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

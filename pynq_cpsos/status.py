@@ -35,7 +35,7 @@ def info() -> Records:
     ]
     kernels = [accelerators.kernel(name) for name in accelerators.names()]
     for backend in NAMES:
-        reasons = {k.accelerator: why_unusable(k, backend) for k in kernels if _has_form(k, backend)}
+        reasons = {k.accelerator: why_unusable(k, backend) for k in kernels if k.has_form(backend)}
         usable = [name for name, reason in reasons.items() if reason is None]
         unusable = f"unavailable. {next(iter(reasons.values()), '')}"
         rows.append(("back end", backend, f"ready for {', '.join(usable)}" if usable else unusable))
@@ -67,7 +67,7 @@ def checks(
         kernels = [kernel for kernel in kernels if kernel.name in held] or kernels
     for kernel in kernels:
         for backend in backends or _default_backends(kernel):
-            if _has_form(kernel, backend) or names:
+            if kernel.has_form(backend) or names:
                 result, detail = _outcome(kernel, backend, xclbin, required=bool(backends))
                 yield {
                     "accelerator": kernel.accelerator,
@@ -110,7 +110,7 @@ _PROGRAMS = {"emu": ["g++"], "rtl": ["g++", "make", "verilator"]}
 def _default_backends(kernel: Kernel) -> Iterable[str]:
     """Of pynq and xrt, only the one that `auto` takes: a process can drive the FPGA through one only."""
     fpga = [board.preferred_backend()] if board.is_present() else []
-    return [name for name in ("cpu", *fpga, "emu", "opencl", "rtl") if _has_form(kernel, name)]
+    return [name for name in ("cpu", *fpga, "emu", "opencl", "rtl") if kernel.has_form(name)]
 
 
 def _outcome(kernel: Kernel, backend: str, xclbin: PathLike | None, *, required: bool) -> tuple[str, str]:
@@ -121,10 +121,6 @@ def _outcome(kernel: Kernel, backend: str, xclbin: PathLike | None, *, required:
         return "passed", accelerators.module_of(kernel.accelerator, "known_answers").check(backend, design)
     except CpsosError as error:
         return "FAILED", str(error)
-
-
-def _has_form(kernel: Kernel, backend: str) -> bool:
-    return backend not in ("opencl", "rtl") or getattr(kernel, backend) is not None
 
 
 def _contents(path: Any) -> str:

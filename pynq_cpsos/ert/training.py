@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InputError, import_extra
+from ..runtime.limits import usable_cores
 from . import dlib_format
 from .datasets import darken
 from .inputs import MAX_COORDINATE, as_boxes, as_grey
@@ -61,7 +61,7 @@ def train_dat(
     options.oversampling_translation_jitter = recipe.jitter
     options.feature_pool_region_padding = recipe.padding
     options.random_seed, options.be_verbose = str(recipe.seed), progress
-    options.num_threads = threads or len(os.sched_getaffinity(0))
+    options.num_threads = threads or usable_cores()
     pictures = darken([greys[id(image)] for image in images], recipe.brightness)
     return dlib.train_shape_predictor(pictures, faces, options).__getstate__()[0]
 

@@ -40,7 +40,7 @@ def _automatic(kernel: Kernel, xclbin: PathLike | None, limits: Limits) -> tuple
 
 
 def _open_device(kernel: Kernel, name: str, xclbin: PathLike | None) -> Backend:
-    if name in ("opencl", "rtl") and getattr(kernel, name) is None:
+    if not kernel.has_form(name):
         raise UnavailableError(f"{kernel.name} has no {name} form. Use cpu, emu, pynq or xrt.")
     if name == "opencl":
         import_extra("pyopencl", "opencl")

@@ -91,6 +91,10 @@ class Kernel:
         constants = {name: f"{value:.10g}" for name, value in self.constants.items()}
         return {"revision": str(self.revision), **constants, "types_and_tables": digest.hexdigest()[:12]}
 
+    def has_form(self, backend: str) -> bool:
+        """The OpenCL and RTL forms are optional."""
+        return backend not in ("opencl", "rtl") or getattr(self, backend) is not None
+
     def cpu_function(self) -> Callable[..., None]:
         if self.cpu is not None:
             return self.cpu()

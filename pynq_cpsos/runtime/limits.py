@@ -22,9 +22,9 @@ class Limits:
 
     @property
     def thread_count(self) -> int:
-        return self.threads or int(os.environ.get("NUMBA_NUM_THREADS", 0)) or _usable_cores()
+        return self.threads or int(os.environ.get("NUMBA_NUM_THREADS", 0)) or usable_cores()
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     # macOS has no affinity masks.
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import html
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..display import facts_html
 from ..errors import DeviceError, InputError, InputTypeError
 from ..files import PathLike
 from .buffer import Buffer
@@ -80,11 +80,7 @@ class Overlay:
         return f"<{type(self).__name__} {', '.join(f'{name}: {fact}' for name, fact in self._rows())}>"
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th>{html.escape(name)}</th><td style='text-align:left'>{html.escape(str(fact))}</td></tr>"
-            for name, fact in self._rows()
-        )
-        return f"<b>{type(self).__name__}</b><table>{rows}</table>"
+        return f"<b>{type(self).__name__}</b>{facts_html(dict(self._rows()))}"
 
     # For subclasses
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import csv
 import dataclasses
-import html
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from pynq_cpsos.display import facts_html
 from pynq_cpsos.dsm.state import Alert, DriverState, Event, EventKind, Eyes
 from pynq_cpsos.files import PathLike, replacing
 
@@ -92,11 +92,7 @@ class Summary:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th>{name}</th><td style='text-align:left'>{'<br>'.join(map(html.escape, texts))}</td></tr>"
-            for name, texts in self._rows().items()
-        )
-        return f"<table><caption>{html.escape(self.source)}</caption>{rows}</table>"
+        return facts_html(self._rows(), self.source)
 
     def _rows(self) -> dict[str, list[str]]:
         video = f"{self.frames} frames, {self.duration_s:.1f} s"
